@@ -61,9 +61,12 @@ fw_library(cpu SOURCES c/cpu.c)
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
 target_compile_definitions(cpu PRIVATE
   FW_BUILD="${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION} ${CMAKE_C_FLAGS_${build_type}} -ffp-contract=off")
-add_subdirectory(c/sampler)
-add_subdirectory(c/predict)
-add_subdirectory(c/ladders)
+
+file(GLOB libraries CONFIGURE_DEPENDS c/*/CMakeLists.txt)
+foreach(library ${libraries})
+  get_filename_component(folder ${library} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
 
 install(DIRECTORY ../notebooks ../data DESTINATION workbench/bundled
   PATTERN .ipynb_checkpoints EXCLUDE PATTERN results EXCLUDE)
