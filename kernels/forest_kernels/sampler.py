@@ -19,6 +19,7 @@ BYTE_CUTS = 254  # with the bin above them and the missing bin, a byte is full
 _BYTE_LEVELS = 128
 _MISSING_BYTE = 255
 _ROW_PADDING = 64
+_MOVES = ("grow", "prune", "change", "shift")  # in the order of FwMove
 _NODE_FIELDS = ("feature", "cut", "left", "right", "missing_left", "count", "n_set_words")
 NODE = np.dtype([(name, np.int32) for name in _NODE_FIELDS])
 
@@ -66,6 +67,7 @@ def _library() -> ctypes.CDLL:
         "fw_read_response": (None, c_void_p, c_void_p),
         "fw_residual_step": (c_double, c_void_p),
         "fw_record": (c_void_p, c_void_p, c_int, c_void_p),
+        "fw_count_moves": (None, c_void_p, c_void_p),
         "fw_count_splits": (None, c_void_p, c_void_p, c_void_p),
         "fw_draw_latent": (None, c_void_p, c_void_p, c_void_p),
         "fw_bin": (None, c_void_p, c_size_t, c_void_p, c_int, c_int, c_void_p),
@@ -219,6 +221,12 @@ class Chain:
         counts, exposure = np.empty((2, len(self._features)))
         self._c.fw_count_splits(self._chain, counts.ctypes, exposure.ctypes)
         return counts, exposure
+
+    def move_counts(self) -> dict[str, tuple[int, int]]:
+        """How often each MCMC move has been proposed and accepted since the chain began."""
+        counts = np.empty((len(_MOVES), 2), np.int64)
+        self._c.fw_count_moves(self._chain, counts.ctypes)
+        return {move: (int(row[0]), int(row[1])) for move, row in zip(_MOVES, counts, strict=True)}
 
     def draws(self) -> Draws:
         records = []

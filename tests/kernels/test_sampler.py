@@ -118,3 +118,12 @@ def test_packed_histograms_are_right_past_the_rows_that_one_word_counts():
     sampler.step(from_root=True)
     assert sampler._chain.residual_step() > 0
     assert np.abs(sampler.fitted() - (1 - 3 * x)).max() < 0.02
+
+
+def test_move_counts_add_up_to_the_updates_and_to_the_splits():
+    sampler, _ = sample(0, 500, 0, from_root=False)
+    counts = sampler._chain.move_counts()
+    assert list(counts) == ["grow", "prune", "change", "shift"]
+    assert sum(proposed for proposed, _ in counts.values()) == 6 * 150
+    assert all(0 < accepted < proposed for proposed, accepted in counts.values())
+    assert counts["grow"][1] - counts["prune"][1] == sampler._chain.count_splits()[0].sum()

@@ -55,6 +55,7 @@ struct FwChain {
     int max_bins;
     Buffer scratch, record[FW_N_RECORDS];
     Grower *grower;
+    FwMoveCount moves[FW_N_MOVES];
 };
 
 static inline bool is_leaf(const Node *node) { return node->size == 1; }

@@ -178,12 +178,21 @@ static Proposal propose_shift(FwChain *chain, Tree *tree) {
     return propose_rule(chain, tree, v, rule);
 }
 
-static Proposal propose(FwChain *chain, Tree *tree) {
-    if (is_leaf(tree->node)) return can_grow(chain, tree->node) ? propose_grow(chain, tree) : FAILED;
+// FW_N_MOVES for a lone root that cannot grow.
+static FwMove choose_move(FwChain *chain, const Tree *tree) {
+    if (is_leaf(tree->node)) return can_grow(chain, tree->node) ? FW_GROW : FW_N_MOVES;
     double u = random_uniform(&chain->random);
-    if (u < GROW && count_kind(chain, tree, GROWABLE)) return propose_grow(chain, tree);
-    if (u < GROW + PRUNE) return propose_prune(chain, tree);
-    return 1 - u < chain->state->shift_chance ? propose_shift(chain, tree) : propose_change(chain, tree);
+    if (u < GROW && count_kind(chain, tree, GROWABLE)) return FW_GROW;
+    if (u < GROW + PRUNE) return FW_PRUNE;
+    return 1 - u < chain->state->shift_chance ? FW_SHIFT : FW_CHANGE;
+}
+
+static Proposal propose(FwChain *chain, Tree *tree, FwMove move) {
+    if (move == FW_N_MOVES) return FAILED;
+    chain->moves[move].proposed++;
+    if (move == FW_GROW) return propose_grow(chain, tree);
+    if (move == FW_PRUNE) return propose_prune(chain, tree);
+    return move == FW_SHIFT ? propose_shift(chain, tree) : propose_change(chain, tree);
 }
 
 // The log marginal likelihood of a subtree's leaves is (fit - log(volume)) / 2.
@@ -223,17 +232,25 @@ static void adopt(FwChain *chain, Tree *tree, int v) {
 
 void update_tree(FwChain *chain, Tree *tree) {
     votes_withdraw(chain, tree);
-    Proposal proposal = propose(chain, tree);
+    FwMove move = choose_move(chain, tree);
+    Proposal proposal = propose(chain, tree, move);
     int v = proposal.v;
     if (v < 0) {
         tree_measure(chain, tree, NULL, NULL);
     } else {
         Node *old = &tree->node[v], *proposed = &chain->proposed.node[v];
         tree_measure(chain, tree, old, proposed);
-        if (accepts(chain, proposal, old, proposed)) adopt(chain, tree, v);
+        if (accepts(chain, proposal, old, proposed)) {
+            adopt(chain, tree, v);
+            chain->moves[move].accepted++;
+        }
         release_rows(chain, &chain->proposed.node[v]);  // whichever subtree lost
         drop_rule(chain, v);
     }
     tree_draw_leaves(chain, tree);
     votes_cast(chain, tree);
+}
+
+void fw_count_moves(const FwChain *chain, FwMoveCount counts[FW_N_MOVES]) {
+    memcpy(counts, chain->moves, sizeof chain->moves);
 }

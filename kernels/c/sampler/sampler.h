@@ -42,7 +42,13 @@ typedef struct {
 
 typedef enum { FW_MCMC, FW_GROW_FROM_ROOT } FwMethod;
 typedef enum { FW_NODES, FW_SET_WORDS, FW_SHAPE_SIZES, FW_TREE_SHAPES, FW_VALUES, FW_SIGMAS, FW_N_RECORDS } FwRecord;
+typedef enum { FW_GROW, FW_PRUNE, FW_CHANGE, FW_SHIFT, FW_N_MOVES } FwMove;
 typedef struct FwChain FwChain;
+
+// A proposal that breaks a constraint, such as the smallest leaf, counts as made and refused.
+typedef struct {
+    int64_t proposed, accepted;
+} FwMoveCount;
 
 FW_API FwChain *fw_chain_new(const FwModel *model, const FwFeature *features, FwState *state, FwIsa isa);
 FW_API void fw_chain_free(FwChain *chain);
@@ -55,6 +61,7 @@ FW_API void fw_read_fit(FwChain *chain, double *fit);
 FW_API void fw_read_response(const FwChain *chain, double *response);
 FW_API double fw_residual_step(const FwChain *chain);  // 0 while residuals are float64
 FW_API const void *fw_record(const FwChain *chain, FwRecord which, size_t *n_bytes);
+FW_API void fw_count_moves(const FwChain *chain, FwMoveCount counts[FW_N_MOVES]);
 
 // Counts the splits on each feature. exposure[j] sums Exp(1) / (available weight) over the splits at
 // which j was not available, which makes the sparse prior's update exact.
