@@ -24,8 +24,8 @@ from workbench.bench import (
     suites,
 )
 from workbench.bench import __main__ as command
-from workbench.bench.cache import cached
-from workbench.bench.peers.builds import cached_build
+from workbench.cache import cached
+from workbench.peers.builds import cached_build
 
 
 @pytest.fixture(autouse=True)
@@ -187,12 +187,18 @@ def test_the_command_judges_targets_and_keeps_what_a_broken_suite_measured(tmp_p
 from workbench.bench import Entry, Estimate, Timed, measure
 from workbench.bench.targets import Record, Target
 
-def run(tiny):
+def parts(tiny):
+    return {"first": first(), "second": second()}
+
+def first():
     yield Record("raw", measure([Entry("a", lambda: lambda: Timed(0, 2.0))], None, repeats=2))
     yield Target("speed", Estimate(4, 3.5, 4.5), at_least=3)
     yield Target("memory", 2.0, at_most=1, unit="GB")
     yield Target("peer", None, at_least=1)
     yield Target("probit: faster than dbarts", Estimate(17, 16, 18), at_least=10)
+
+def second():
+    yield from ()
     raise RuntimeError
 """
     )
@@ -205,3 +211,19 @@ def run(tiny):
     assert saved["records"]["raw"][0]["wall"] == [2, 2]
     assert "speed: 4 (3.5 to 4.5) x, target at least 3" in result.output
     assert ">17<" in (tmp_path / "speedups.svg").read_text()
+
+    def run(*names):
+        return CliRunner().invoke(command.main, [*names, "--out", str(tmp_path)])
+
+    assert run("--list").output.split() == ["broken_suite:first", "broken_suite:second"]
+    assert run("broken_suite:first").exit_code == 0
+    assert json.loads((tmp_path / "broken_suite.first.json").read_text())["targets"] == saved["targets"]
+    assert json.loads((tmp_path / "broken_suite.json").read_text()) == saved
+    assert "there are broken_suite:first, broken_suite:second" in run("broken_suite:third").output
+
+
+def test_released_module_names_still_import():
+    from workbench.bench.peers.scoring import scoring_peers
+    from workbench.bench.results import Comparison as Released
+
+    assert Released is type(measure([], None)) and callable(scoring_peers)

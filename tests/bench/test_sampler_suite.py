@@ -5,6 +5,8 @@ from workbench.bench.targets import Target
 def test_every_target_is_measured_with_stand_ins_for_the_peers(monkeypatch):
     monkeypatch.setitem(samplers.MCMC_PEERS, "dbarts", samplers.XBART)
     monkeypatch.setitem(samplers.GROW_FROM_ROOT_PEERS, "stochtree", samplers.BART)
-    targets = [item for item in samplers.run(tiny=True) if isinstance(item, Target)]
+    targets = [
+        item for part in samplers.parts(tiny=True).values() for item in part if isinstance(item, Target)
+    ]
     assert len(targets) == 23
     assert [target.name for target in targets if not target.value > 0] == []

@@ -4,7 +4,7 @@ from workbench.bench.targets import Record, Target
 
 
 def test_the_tiny_suite_checks_every_answer_and_reports_every_target():
-    found = list(scoring.run(tiny=True))
+    found = [item for part in scoring.parts(tiny=True).values() for item in part]
     comparisons = [
         item.data for item in found if isinstance(item, Record) and isinstance(item.data, Comparison)
     ]

@@ -12,8 +12,8 @@ import builds
 from exported import STRICT, Case, assert_equal_to_twin, score
 from plain_forest import raw_scores
 from random_forests import edge_rows, random_forest
-from workbench.bench.emulated import ARM_TARGETS
 from workbench.codegen import CompilerError, export_c
+from workbench.codegen.emulated import ARM_TARGETS
 from workbench.forest import ForestBuilder
 
 HOSTILE = [

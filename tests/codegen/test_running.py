@@ -13,9 +13,9 @@ from forest_kernels.threads import has_openmp
 from random_forests import edge_rows, random_forest
 from workbench import Forest
 from workbench.bench import Absent, count_instructions
-from workbench.bench.emulated import ARM_TARGETS, _instructions_within
 from workbench.cli import main
 from workbench.codegen import CompilerError, tune
+from workbench.codegen.emulated import ARM_TARGETS, _instructions_within
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["size", "age"])
 
@@ -149,7 +149,7 @@ def test_only_the_call_and_what_it_calls_are_counted(tmp_path):
 )
 def test_too_much_for_the_emulator_is_refused(forest, limit, words, monkeypatch):
     builds.need("arm-none-eabi-gcc", "qemu-system-arm")
-    monkeypatch.setattr(f"workbench.bench.emulated.{limit}", 9)
+    monkeypatch.setattr(f"workbench.codegen.emulated.{limit}", 9)
     with pytest.raises(ValueError, match=words):
         count_instructions(forest, X, "cortex-m3", profile=X)
 

@@ -7,8 +7,7 @@ from workbench.bench.suites import export
 
 def test_both_sides_are_checked_and_timed(monkeypatch):
     pytest.importorskip("tl2cgen")
-    monkeypatch.setenv("FOREST_WORKBENCH_MODELS", "lgb31")
-    record, runs, builds = export.run(tiny=True)
+    record, runs, builds = export.parts(tiny=True)["lgb31"]
     ours, theirs = record.data.values()
     assert (ours.status, theirs.status) == ("ok", "ok")
     assert runs.value == pytest.approx(theirs.seconds.value / ours.seconds.value)
@@ -22,8 +21,7 @@ def test_a_build_that_is_stopped_gives_a_lower_bound(monkeypatch):
         limits.append(limit)
         raise TimeoutError(f"stopped after {limit} s")
 
-    monkeypatch.setenv("FOREST_WORKBENCH_MODELS", "rf")
     monkeypatch.setattr(export, "tl2cgen_library", never_finishes)
-    record, builds = export.run(tiny=True)
+    record, builds = export.parts(tiny=True)["rf"]
     assert 12 <= builds.value < limits[0] / record.data["ours"].compile_seconds
     assert "lower bound" in builds.note

@@ -18,7 +18,7 @@ from exported import (
     write_program,
 )
 from random_forests import edge_rows, random_forest
-from workbench.bench.emulated import ARM_TARGETS
+from workbench.codegen.emulated import ARM_TARGETS
 
 BRANCHES = [{}, {"hints": True}, {"likely_first": True}, {"hints": True, "likely_first": True}]
 TABLES = [

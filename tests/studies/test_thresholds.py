@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from notebook_runs import run_tiny
-from workbench.bench.emulated import ARM_TARGETS
+from workbench.codegen.emulated import ARM_TARGETS
 from workbench.studies.thresholds import BATCH, LANES, WALK, Study
 
 

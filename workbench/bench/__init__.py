@@ -1,18 +1,32 @@
-"""The timing harness, its workloads and peers, and outside contenders. See docs/experiments.md."""
+"""The speed targets, and one home for the names that an experiment needs. See docs/experiments.md."""
 
-from workbench.bench.contenders import Contender, build_c, load_contenders
-from workbench.bench.emulated import count_instructions
-from workbench.bench.harness import Absent, Built, Entry, Timed, WrongAnswer, agrees_with, measure
-from workbench.bench.machine import machine_record
-from workbench.bench.models import cached_model, reference_model
-from workbench.bench.peers.sampling import GROW_FROM_ROOT_PEERS, MCMC_PEERS
-from workbench.bench.peers.scoring import scoring_peers
-from workbench.bench.problems import Fit, Problem, Settings, score_draws, simulate
-from workbench.bench.processes import run_fresh
-from workbench.bench.results import Comparison, Estimate, Outcome
-from workbench.bench.samplers import sampler_entry, timed_fit
-from workbench.bench.scorers import Scorer
-from workbench.bench.tables import Table, load_table, synthetic_table
+import importlib
+import sys
+
+from workbench.codegen.emulated import count_instructions
+from workbench.peers.contenders import Contender, build_c, load_contenders
+from workbench.peers.sampling import GROW_FROM_ROOT_PEERS, MCMC_PEERS
+from workbench.peers.scoring import scoring_peers
+from workbench.timing.harness import Absent, Built, Entry, Timed, WrongAnswer, agrees_with, measure
+from workbench.timing.machine import machine_record
+from workbench.timing.processes import run_fresh
+from workbench.timing.results import Comparison, Estimate, Outcome
+from workbench.timing.scorers import Scorer
+from workbench.workloads.models import cached_model, reference_model
+from workbench.workloads.problems import Fit, Problem, Settings, score_draws, simulate
+from workbench.workloads.samplers import sampler_entry, timed_fit
+from workbench.workloads.tables import Table, load_table, synthetic_table
+
+# Programs and pickles may name these modules as `workbench.bench.harness` and so on.
+for _home, _modules in {
+    "workbench": ("cache", "peers", "peers.builds", "peers.sampling", "peers.scoring"),
+    "workbench.codegen": ("emulated",),
+    "workbench.peers": ("contenders",),
+    "workbench.timing": ("harness", "machine", "processes", "results", "scorers"),
+    "workbench.workloads": ("models", "problems", "samplers", "tables"),
+}.items():
+    for _name in _modules:
+        globals()[_name] = sys.modules[f"{__name__}.{_name}"] = importlib.import_module(f"{_home}.{_name}")
 
 __all__ = [
     "GROW_FROM_ROOT_PEERS",

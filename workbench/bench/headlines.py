@@ -24,8 +24,9 @@ LABELS = {
 
 
 def headline_svg(paths: Iterable[Path]) -> str | None:
-    """None if none of the suites' files has measured any of them."""
-    suites = [json.loads(path.read_text()) for path in paths]
+    """None if none of the suites' files has measured any of them. The latest measurement counts."""
+    saved = [json.loads(path.read_text()) for path in paths]
+    suites = sorted((one for one in saved if not one["tiny"]), key=lambda one: one["machine"]["date"])
     found = {t["name"]: t["measured"] for suite in suites for t in suite["targets"]}
     rows = [(label, *found[name]) for name, label in LABELS.items() if found.get(name) and found[name][0]]
     if not rows:

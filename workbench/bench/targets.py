@@ -1,9 +1,10 @@
 """What a benchmark suite yields."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.bench.results import Estimate
+from workbench.timing.results import Estimate
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,6 @@ class Record:
 
     name: str
     data: Any
+
+
+Findings = Iterator[Target | Record]

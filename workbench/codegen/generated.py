@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from workbench.cache import cached_folder, digest
 from workbench.codegen.choose import resolve
 from workbench.codegen.compiler import FLAGS, c_compiler, compile_object, run_tool, stored_bytes
 from workbench.codegen.emit import emit_source
@@ -76,8 +77,6 @@ def with_codes_for_labels(forest: Forest) -> Forest:
 
 
 def load_library(source: str) -> Library:
-    from workbench.bench.cache import cached_folder, digest
-
     compiler = c_compiler()
     content = digest(source.encode(), compiler, run_tool(*compiler, "--version"), FLAGS, platform.machine())
     return open_library(cached_folder(f"generated-{content}", partial(build_library, source)))

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.bench.harness import Built, Entry, Timed, agrees_with
 from workbench.codegen.generated import load_library, load_variant, with_codes_for_labels
 from workbench.codegen.options import parse_options
 from workbench.codegen.precision import float_error_bound
 from workbench.codegen.profiling import Profile
 from workbench.forest.schema import Forest
+from workbench.timing.harness import Built, Entry, Timed, agrees_with
 
 SAMPLE_SECONDS = 0.02
 UNLEARNABLE_SPLITS = 500_000

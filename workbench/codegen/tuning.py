@@ -50,8 +50,8 @@ def tune(
     `variants` are sets of export options; by default, each layout with each kind of threshold. `fixed`
     options, such as rows="double" or thresholds="flint", apply to all of them.
     """
-    from workbench.bench.harness import measure
     from workbench.codegen.timing import long_sequence, variant_entry
+    from workbench.timing.harness import measure
 
     c_compiler()
     profile = profile_forest(forest, X)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from workbench.bench import machine_record
 from workbench.charts import interval_chart
 from workbench.charts.theme import to_svg
 from workbench.reports import markup
@@ -15,6 +14,7 @@ from workbench.reports.results import FILE, Results, read_results
 from workbench.reports.runner import deliver
 from workbench.reports.tidy import COLUMNS, HEADLINE, tidy
 from workbench.tables.write import safe_csv
+from workbench.timing import machine_record
 
 _MOST_CHARTS, _MOST_CHARTED_RUNS = 8, 100
 Finished = Sequence[tuple[Run, Results]]

@@ -8,12 +8,12 @@ from typing import Any
 
 from IPython.display import DisplayHandle, display
 
-from workbench.bench import machine_record
 from workbench.charts.theme import to_svg, use_theme
 from workbench.files import replacing
 from workbench.reports import markup
 from workbench.reports.parameters import check_scale
 from workbench.reports.results import FILE, OUT_VARIABLE, Results, plain
+from workbench.timing import machine_record
 
 
 class Report:

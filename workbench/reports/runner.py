@@ -123,8 +123,8 @@ def _execute(job: Job, out: Path) -> Any:
 
 def _bare_results(job: Job, notebook: Any) -> Results:
     """For a notebook that makes no Report."""
-    from workbench.bench import machine_record
     from workbench.reports.page import is_opening
+    from workbench.timing import machine_record
 
     if any(is_opening(output) for cell in notebook.cells for output in cell.get("outputs", ())):
         raise NotebookFailed(f"{job.name} never calls report.finish(), so its results were not recorded.")

@@ -9,10 +9,10 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from workbench.bench import Built, Comparison, Entry, Scorer, agrees_with, measure
-from workbench.bench.scorers import Predict
 from workbench.codegen.generated import Generated
 from workbench.forest import Forest
+from workbench.timing import Built, Comparison, Entry, Scorer, agrees_with, measure
+from workbench.timing.scorers import Predict
 
 MOST_BATCHES = 200
 TOLERANCE = 1e-5  # lets a peer sum in another order or precision, and catches a wrong leaf

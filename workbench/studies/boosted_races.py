@@ -8,19 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.bench import (
-    Built,
-    Comparison,
-    Scorer,
-    Table,
-    cached_model,
-    load_contenders,
-    load_table,
-    scoring_peers,
-)
-from workbench.bench.peers.scoring import PEERS
 from workbench.forest import Forest
+from workbench.peers.contenders import load_contenders
+from workbench.peers.scoring import PEERS, scoring_peers
 from workbench.studies.batch_sizes import engine_scorer, time_batches, timing_rows
+from workbench.timing import Built, Comparison, Scorer
+from workbench.workloads import Table, cached_model, load_table
 
 LIBRARIES = ("XGBoost", "LightGBM")
 LIBRARY, KERNELS, PLAIN = "library", "our kernels", "if-else"

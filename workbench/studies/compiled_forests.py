@@ -6,7 +6,7 @@ from typing import Any
 
 import altair as alt
 
-from workbench.bench.peers.scoring import PEERS
+from workbench.peers.scoring import PEERS
 from workbench.studies.batch_sizes import BATCH, speed_chart, times
 from workbench.studies.boosted_races import GENERATED, KERNELS, LIBRARY, PLAIN, Race, Scale, Study
 

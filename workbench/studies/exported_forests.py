@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from workbench.bench import Comparison, Contender, Table, cached_model, load_contenders, load_table, measure
 from workbench.codegen import Profile, profile_forest
 from workbench.codegen.compiler import FLAGS, c_compiler, run_tool
 from workbench.codegen.profiling import count_splits
 from workbench.codegen.timing import long_sequence, variant_entry
 from workbench.forest import Forest
+from workbench.peers.contenders import Contender, load_contenders
 from workbench.reports import Report
+from workbench.timing import Comparison, measure
+from workbench.workloads import Table, cached_model, load_table
 
 
 @dataclass(frozen=True)

@@ -10,20 +10,13 @@ import numpy as np
 import pandas as pd
 
 from workbench.bart import BARTRegressor, XBARTRegressor, arguments
-from workbench.bench import (
-    MCMC_PEERS,
-    Entry,
-    Problem,
-    Settings,
-    measure,
-    sampler_entry,
-    score_draws,
-    simulate,
-)
-from workbench.bench.problems import TRUTHS
 from workbench.charts import interval_chart
+from workbench.peers.sampling import MCMC_PEERS
 from workbench.reports.markup import number
 from workbench.reports.report import Report
+from workbench.timing import Entry, measure
+from workbench.workloads import Problem, Settings, sampler_entry, score_draws, simulate
+from workbench.workloads.problems import TRUTHS
 
 DEFAULT, ONE_CHAIN = "Default", "One chain"
 FIGURES = ["coverage", "width", "rmse", "seconds"]

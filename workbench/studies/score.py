@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forest_kernels.cores import count_threads
-from workbench.bench import Comparison, Estimate, Scorer, load_contenders
-from workbench.bench.scorers import Predict
 from workbench.bundled_files import bundled_folder
 from workbench.forest import Forest
 from workbench.forest.frames import columns_for
+from workbench.peers.contenders import load_contenders
 from workbench.studies.batch_sizes import BATCH, SPEED, engine_scorer, time_batches, times
 from workbench.tables.datasets import table_path
 from workbench.tables.encode import encode
 from workbench.tables.read import read_table
+from workbench.timing import Comparison, Estimate, Scorer
+from workbench.timing.scorers import Predict
 
 DEFAULT = "default"
 ENGINES: dict[str, dict[str, Any]] = {

@@ -9,9 +9,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from workbench.bench import Comparison, Scorer, agrees_with, measure
-from workbench.bench.emulated import ARM_TARGETS, count_instructions
 from workbench.charts import interval_chart
+from workbench.codegen.emulated import ARM_TARGETS, count_instructions
 from workbench.studies.exported_forests import (
     Effort,
     ForestStudy,
@@ -22,6 +21,7 @@ from workbench.studies.exported_forests import (
     speedup_chart,
     time_variants,
 )
+from workbench.timing import Comparison, Scorer, agrees_with, measure
 
 KINDS = {"float": "float", "FLInt": "flint", "quantized": "quantized"}
 TABLES = ["breast_cancer", "covertype", "rice", "wine", "magic", "spam", "glass", "bankruptcy"]

@@ -1,29 +1,27 @@
 """Exported C beside TL2cgen's: one row per call from C, and the time to build.
 
-FOREST_WORKBENCH_MODELS=xgb,rf picks models. TL2cgen's builds, and its time-outs, are cached.
+TL2cgen's builds, and its time-outs, are cached.
 """
 
 import ctypes
 import math
-import os
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench.bench.harness import Built, Entry, agrees_with, measure
-from workbench.bench.models import reference_model
-from workbench.bench.peers.scoring import tl2cgen_library
-from workbench.bench.results import Outcome
-from workbench.bench.targets import Record, Target
+from workbench.bench.targets import Findings, Record, Target
 from workbench.codegen.generated import build_library, load_library, open_library
 from workbench.codegen.timing import row_loop
 from workbench.forest import Forest
+from workbench.peers.scoring import tl2cgen_library
+from workbench.timing.harness import Built, Entry, agrees_with, measure
+from workbench.timing.results import Outcome
+from workbench.workloads.models import reference_model
 
-MODELS = "xgb,lgb31,rf"
+MODELS = ("xgb", "lgb31", "rf")
 BUILD_TARGET = 10
 BUILD_LIMIT = 600.0
 START_UP = 10.0  # more than a build's process takes to start, which a time-out counts and a build does not
@@ -42,20 +40,23 @@ void score(const float *row, double *out) {{
 """
 
 
-def run(tiny: bool) -> Iterator[Target | Record]:
-    for name in (os.environ.get("FOREST_WORKBENCH_MODELS") or MODELS).split(","):
-        model, X = reference_model(name, tiny)
-        X = np.ascontiguousarray(X[:ROWS])
-        ours, our_seconds = _our_entry(model, X)
-        limit = _enough_to_judge(our_seconds) if name == "rf" else BUILD_LIMIT
-        entries = [ours, _tl2cgen_entry(model, X, limit)]
-        timed = measure(entries, agrees_with(model.predict(X), 1e-5), repeats=3 if tiny else 15)
-        yield Record(f"{name}, one row per call from C", timed)
-        if name != "rf":
-            note = timed["ours"].note or timed["TL2cgen"].note
-            speedup = timed.speedup("ours", "TL2cgen")
-            yield Target(f"export {name}: runs faster than TL2cgen", speedup, at_least=3, note=note)
-        yield _build_target(name, timed["ours"], timed["TL2cgen"], limit)
+def parts(tiny: bool) -> dict[str, Findings]:
+    return {name: _race(name, tiny) for name in MODELS}
+
+
+def _race(name: str, tiny: bool) -> Findings:
+    model, X = reference_model(name, tiny)
+    X = np.ascontiguousarray(X[:ROWS])
+    ours, our_seconds = _our_entry(model, X)
+    limit = _enough_to_judge(our_seconds) if name == "rf" else BUILD_LIMIT
+    entries = [ours, _tl2cgen_entry(model, X, limit)]
+    timed = measure(entries, agrees_with(model.predict(X), 1e-5), repeats=3 if tiny else 15)
+    yield Record(f"{name}, one row per call from C", timed)
+    if name != "rf":
+        note = timed["ours"].note or timed["TL2cgen"].note
+        speedup = timed.speedup("ours", "TL2cgen")
+        yield Target(f"export {name}: runs faster than TL2cgen", speedup, at_least=3, note=note)
+    yield _build_target(name, timed["ours"], timed["TL2cgen"], limit)
 
 
 def _enough_to_judge(our_seconds: float) -> float:

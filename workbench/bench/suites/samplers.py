@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,13 +11,13 @@ import psutil
 from arviz_stats.base import array_stats
 
 from workbench.bart import BARTRegressor, XBARTRegressor
-from workbench.bench.harness import Entry, measure
-from workbench.bench.peers.sampling import GROW_FROM_ROOT_PEERS, MCMC_PEERS
-from workbench.bench.problems import TRUTHS, Problem, Settings, simulate
-from workbench.bench.processes import run_fresh
-from workbench.bench.results import Comparison
-from workbench.bench.samplers import estimator_sampler, sampler_entry
-from workbench.bench.targets import Record, Target
+from workbench.bench.targets import Findings, Record, Target
+from workbench.peers.sampling import GROW_FROM_ROOT_PEERS, MCMC_PEERS
+from workbench.timing.harness import Entry, measure
+from workbench.timing.processes import run_fresh
+from workbench.timing.results import Comparison
+from workbench.workloads.problems import TRUTHS, Problem, Settings, simulate
+from workbench.workloads.samplers import estimator_sampler, sampler_entry
 
 BART, XBART = partial(estimator_sampler, BARTRegressor), partial(estimator_sampler, XBARTRegressor)
 XBART_WORST_RMSE = {"sine": 0.10, "friedman": 0.25}
@@ -30,19 +29,22 @@ START_UPS = {
 }
 
 
-def run(tiny: bool) -> Iterator[Target | Record]:
+def parts(tiny: bool) -> dict[str, Findings]:
     rows, columns = (300, 10) if tiny else (50_000, 50)
     mcmc = Settings(10, 10, 20) if tiny else Settings()
+    found = {}
     for truth in TRUTHS:
         problem = simulate(truth, rows, columns)
-        yield from _bart(f"BART, {truth}", problem, mcmc, 30, peer_repeats=1)
-        yield from _xbart(truth, problem, replace(mcmc, n_burn=15, n_draws=25))
-        yield from _more_rows(truth, problem, mcmc)
+        found[f"bart-{truth}"] = _bart(f"BART, {truth}", problem, mcmc, 30, peer_repeats=1)
+        found[f"xbart-{truth}"] = _xbart(truth, problem, replace(mcmc, n_burn=15, n_draws=25))
+        found[f"rows-{truth}"] = _more_rows(truth, problem, mcmc)
     small = simulate("friedman", min(rows, 1000), 10)
-    yield from _bart("BART, 1,000 x 10", small, mcmc, 12, peer_repeats=1 if tiny else 21)
-    yield from _default_fit(problem, mcmc if tiny else Settings(200, 500, 500))
-    yield _memory(problem, mcmc)
-    yield from _start_up(1 if tiny else 9)
+    return found | {
+        "small": _bart("BART, 1,000 x 10", small, mcmc, 12, peer_repeats=1 if tiny else 21),
+        "default": _default_fit(problem, mcmc if tiny else Settings(200, 500, 500)),
+        "memory": _memory(problem, mcmc),
+        "start-up": _start_up(1 if tiny else 9),
+    }
 
 
 def _race(ours: Any, name: str, peer: Any, problem: Problem, settings: Settings, repeats: int) -> Comparison:
@@ -64,9 +66,7 @@ def _ratio(timed: Comparison, figure: str, top: str, bottom: str) -> tuple[float
     return (a / b, f"{top} {a:.3g}, {bottom} {b:.3g}") if a and b else (None, "")
 
 
-def _bart(
-    name: str, problem: Problem, settings: Settings, speedup: float, peer_repeats: int
-) -> Iterator[Target | Record]:
+def _bart(name: str, problem: Problem, settings: Settings, speedup: float, peer_repeats: int) -> Findings:
     timed = _race(BART, "dbarts", MCMC_PEERS["dbarts"], problem, settings, peer_repeats)
     for outcome in timed.values():
         if seconds := outcome.seconds.value:
@@ -86,7 +86,7 @@ def _bart(
         yield Target(f"{name}: predict_draws faster than dbarts", ratio, at_least=8, note=note)
 
 
-def _xbart(truth: str, problem: Problem, settings: Settings) -> Iterator[Target | Record]:
+def _xbart(truth: str, problem: Problem, settings: Settings) -> Findings:
     timed = _race(XBART, "stochtree", GROW_FROM_ROOT_PEERS["stochtree"], problem, settings, 1)
     yield Record(f"XBART, {truth}", timed)
     yield _speed(f"XBART, {truth}", timed, "stochtree", 45)
@@ -94,7 +94,7 @@ def _xbart(truth: str, problem: Problem, settings: Settings) -> Iterator[Target 
     yield Target(f"XBART, {truth}: RMSE", rmse, at_most=XBART_WORST_RMSE[truth], unit="", note=note)
 
 
-def _more_rows(truth: str, problem: Problem, settings: Settings) -> Iterator[Target | Record]:
+def _more_rows(truth: str, problem: Problem, settings: Settings) -> Findings:
     rows, columns = problem.X.shape
     entries = [
         sampler_entry("reference", BART, problem, settings, repeats=3, fresh=False),
@@ -107,7 +107,7 @@ def _more_rows(truth: str, problem: Problem, settings: Settings) -> Iterator[Tar
     )
 
 
-def _default_fit(problem: Problem, settings: Settings) -> Iterator[Target | Record]:
+def _default_fit(problem: Problem, settings: Settings) -> Findings:
     entry = partial(sampler_entry, sampler=partial(BART, n_chains=4), problem=problem, repeats=5, fresh=False)
     entries = [
         entry(name, settings=replace(settings, threads=n)) for name, n in (("one core", 1), ("two cores", 2))
@@ -120,17 +120,17 @@ def _default_fit(problem: Problem, settings: Settings) -> Iterator[Target | Reco
     yield Target("four chains: two cores over one", timed.speedup("two cores", "one core"), at_least=1.8)
 
 
-def _memory(problem: Problem, settings: Settings) -> Target:
+def _memory(problem: Problem, settings: Settings) -> Findings:
     def fit(X: np.ndarray, y: np.ndarray) -> float:
         before = psutil.Process().memory_info().rss / 2**20
         BARTRegressor(settings.n_trees, settings.n_burn, settings.n_draws, 1, progress=False).fit(X, y)
         return float(before)
 
     before, peak, _ = run_fresh(fit, problem.X, problem.y, threads=1)
-    return Target("memory that one chain adds", peak - before, at_most=150, unit="MB")
+    yield Target("memory that one chain adds", peak - before, at_most=150, unit="MB")
 
 
-def _start_up(repeats: int) -> Iterator[Target | Record]:
+def _start_up(repeats: int) -> Findings:
     def entry(name: str, code: str) -> Entry:
         start = partial(subprocess.run, [sys.executable, "-c", code], check=True)
         return Entry(name, lambda: start, slow=True)

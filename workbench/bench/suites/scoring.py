@@ -2,7 +2,6 @@
 
 import contextlib
 import tracemalloc
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,17 +10,18 @@ import numpy as np
 
 from forest_kernels import isa
 from forest_kernels.cores import usable_cores
-from workbench.bench import Entry, Scorer, agrees_with, measure, reference_model, scoring_peers
-from workbench.bench.scorers import Predict
-from workbench.bench.targets import Record, Target
+from workbench.bench.targets import Findings, Record, Target
 from workbench.forest import Forest
+from workbench.peers.scoring import scoring_peers
 from workbench.studies.batch_sizes import TOLERANCE, time_batches
+from workbench.timing import Entry, Scorer, agrees_with, measure
+from workbench.timing.scorers import Predict
+from workbench.workloads import reference_model
 
 LEAD = {"xgb": 5, "lgb31": 5, "lgb255": 5, "rf": 2.5}
 # Left out for their long builds: TL2cgen, which is in the export suite, and ONNX Runtime on `rf`.
 BOOSTER_PEERS = ("oneDAL", "ONNX Runtime", "lignum", "lignum compiled", "lleaves")
 BUILD_SECONDS = 45
-Findings = Iterator[Target | Record]
 
 
 def instruction_sets() -> list[str]:
@@ -29,22 +29,25 @@ def instruction_sets() -> list[str]:
     return [name for name in isa.available() if name in ("avx2", isa.current(), isa.available()[-1])]
 
 
-def run(tiny: bool) -> Findings:
+def parts(tiny: bool) -> dict[str, Findings]:
+    return {name: _reference(name, tiny) for name in LEAD}
+
+
+def _reference(name: str, tiny: bool) -> Findings:
     if not tiny:
         with contextlib.suppress(ImportError):  # so that importing is not timed as part of a conversion
             import daal4py.mb  # noqa: F401
-    for name in LEAD:
-        model, X = reference_model(name, tiny)
-        peers = () if tiny else ("oneDAL",) if name == "rf" else BOOSTER_PEERS
-        others = scoring_peers(model, build_timeout=BUILD_SECONDS, only=peers)
-        timing = {"repeats": 2, "min_seconds": 0.001} if tiny else {}
-        case = _Case(name, model, Forest.from_model(model), X, model.predict(X), timing)
-        ours = [case.ours(instruction_set) for instruction_set in instruction_sets()]
-        yield from case.against_peers(ours, others)
-        sizes, largest = ([1, 10], 2_000) if tiny else ([1, 2, 10, 30, 100, 1_000, 10_000], 1_000_000)
-        yield from case.against_library(ours, others[0], sizes, largest)
-        yield from case.threads()
-        yield from case.memory()
+    model, X = reference_model(name, tiny)
+    peers = () if tiny else ("oneDAL",) if name == "rf" else BOOSTER_PEERS
+    others = scoring_peers(model, build_timeout=BUILD_SECONDS, only=peers)
+    timing = {"repeats": 2, "min_seconds": 0.001} if tiny else {}
+    case = _Case(name, model, Forest.from_model(model), X, model.predict(X), timing)
+    ours = [case.ours(instruction_set) for instruction_set in instruction_sets()]
+    yield from case.against_peers(ours, others)
+    sizes, largest = ([1, 10], 2_000) if tiny else ([1, 2, 10, 30, 100, 1_000, 10_000], 1_000_000)
+    yield from case.against_library(ours, others[0], sizes, largest)
+    yield from case.threads()
+    yield from case.memory()
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Probit, weights, causal forests, the sparse prior and partial dependence, each on one thread."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,29 +9,31 @@ import numpy as np
 from scipy import special
 
 from workbench.bart import BARTClassifier, BARTRegressor, BCFRegressor
-from workbench.bench.harness import Entry, WrongAnswer, measure
-from workbench.bench.peers.builds import need
-from workbench.bench.peers.sampling import dbarts
-from workbench.bench.problems import TRUTHS, Fit, Problem, Settings, simulate
-from workbench.bench.results import Comparison
-from workbench.bench.samplers import sampler_entry, timed_fit
-from workbench.bench.targets import Record, Target
+from workbench.bench.targets import Findings, Record, Target
 from workbench.interpret import feature_inclusion, partial_dependence
+from workbench.peers.builds import need
+from workbench.peers.sampling import dbarts
+from workbench.timing.harness import Entry, WrongAnswer, measure
+from workbench.timing.results import Comparison
+from workbench.workloads.problems import TRUTHS, Fit, Problem, Settings, simulate
+from workbench.workloads.samplers import sampler_entry, timed_fit
 
 EFFECT_TREES = 50
 PEER_LIMIT = 900.0
 
 
-def run(tiny: bool) -> Iterator[Target | Record]:
+def parts(tiny: bool) -> dict[str, Findings]:
     problem = simulate("friedman", *((500, 10, 200) if tiny else ()))
     settings = Settings(20, 20, 20) if tiny else Settings()
     defaults = {"n_jobs": 1, "random_state": 1, "progress": False} | (_sizes(settings) if tiny else {})
-    yield from _probit(problem, replace(settings, probit=True))
-    yield from _weights(problem, settings)
     shorter = replace(settings, n_draws=settings.n_draws // 2)  # stochtree would take minutes
-    yield from _causal(problem if tiny else simulate("friedman", 10_000), shorter)
-    yield from _sparse(simulate("friedman", *((100, 20) if tiny else (500, 1000))), defaults)
-    yield from _dependence(problem, defaults)
+    return {
+        "probit": _probit(problem, replace(settings, probit=True)),
+        "weights": _weights(problem, settings),
+        "causal": _causal(problem if tiny else simulate("friedman", 10_000), shorter),
+        "sparse": _sparse(simulate("friedman", *((100, 20) if tiny else (500, 1000))), defaults),
+        "dependence": _dependence(problem, defaults),
+    }
 
 
 def _sizes(settings: Settings) -> dict[str, Any]:
@@ -53,9 +54,7 @@ def _beside(ours: Any, name: str, peer: Any, problem: Problem, settings: Setting
     return measure(entries, None)
 
 
-def _against(
-    timed: Comparison, peer: str, task: str, speedup: float, error: str, slack: float
-) -> Iterator[Target | Record]:
+def _against(timed: Comparison, peer: str, task: str, speedup: float, error: str, slack: float) -> Findings:
     ours, theirs = (timed[name].figures.get(error) for name in ("ours", peer))
     note, ratio = timed["ours"].note or timed[peer].note, ours / theirs if ours and theirs else None
     yield Record(task, timed)
@@ -71,7 +70,7 @@ def _our_probit(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, settings: Sett
     )
 
 
-def _probit(problem: Problem, settings: Settings) -> Iterator[Target | Record]:
+def _probit(problem: Problem, settings: Settings) -> Findings:
     """The truth on the probit scale is Friedman's function, standardized."""
     truth = TRUTHS["friedman"](problem.X)
     train, test = ((f - truth.mean()) / truth.std() for f in (truth, problem.f_test))
@@ -84,7 +83,7 @@ def _probit(problem: Problem, settings: Settings) -> Iterator[Target | Record]:
     yield from _against(timed, "dbarts", "probit", 10, "log loss", 0.02)
 
 
-def _weights(problem: Problem, settings: Settings) -> Iterator[Target | Record]:
+def _weights(problem: Problem, settings: Settings) -> Findings:
     weights = np.random.default_rng(0).lognormal(size=len(problem.y))
     weights /= weights.mean()  # so that both tables hold as much information, and grow trees as large
     truth = TRUTHS["friedman"](problem.X)
@@ -130,7 +129,7 @@ def _stochtree_bcf(
     )
 
 
-def _causal(problem: Problem, settings: Settings) -> Iterator[Target | Record]:
+def _causal(problem: Problem, settings: Settings) -> Findings:
     """Rows with a better outlook are treated more often. Both samplers are given the true propensity."""
     outlook = TRUTHS["friedman"](problem.X)
     chance = 0.1 + 0.8 * special.ndtr((outlook - outlook.mean()) / outlook.std())
@@ -143,7 +142,7 @@ def _causal(problem: Problem, settings: Settings) -> Iterator[Target | Record]:
     yield from _against(timed, "stochtree", "BCF", 20, "rmse", 0.1)
 
 
-def _sparse(problem: Problem, defaults: dict[str, Any]) -> Iterator[Target | Record]:
+def _sparse(problem: Problem, defaults: dict[str, Any]) -> Findings:
     start = time.perf_counter()
     model = BARTRegressor(sparse=True, **defaults).fit(problem.X, problem.y)
     seconds, top = time.perf_counter() - start, feature_inclusion(model).head(10)
@@ -152,7 +151,7 @@ def _sparse(problem: Problem, defaults: dict[str, Any]) -> Iterator[Target | Rec
     yield Target("sparse prior: true features in the first five", int(found), at_least=5, unit="")
 
 
-def _dependence(problem: Problem, defaults: dict[str, Any]) -> Iterator[Target | Record]:
+def _dependence(problem: Problem, defaults: dict[str, Any]) -> Findings:
     model = BARTRegressor(**defaults)
 
     def check(table: Any) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from forest_kernels.ladders import from_root, mcmc
 from forest_kernels.ladders.rungs import Rung
-from workbench.bench import GROW_FROM_ROOT_PEERS, MCMC_PEERS
-from workbench.bench.problems import Sampler
+from workbench.peers.sampling import GROW_FROM_ROOT_PEERS, MCMC_PEERS
 from workbench.proofs import Proof, check_posterior, check_root
+from workbench.workloads.problems import Sampler
 
 FASTER, SAME, SLOWER = "faster", "no change", "slower"
 

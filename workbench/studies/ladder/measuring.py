@@ -9,13 +9,14 @@ import numpy as np
 
 import workbench
 from forest_kernels.cores import count_threads
-from workbench import bench
-from workbench.bench import Comparison, Entry, Fit, Problem, Settings
-from workbench.bench.cache import digest
-from workbench.bench.problems import TRUTHS, Sampler
-from workbench.bench.samplers import estimator_sampler
+from workbench.cache import digest
+from workbench.peers.contenders import load_contenders
 from workbench.proofs.checks import TreeSampler
 from workbench.studies.ladder.ladders import BART, XBART, Ladder, Size
+from workbench.timing import Comparison, Entry, Outcome, WrongAnswer, measure, run_fresh
+from workbench.workloads import Fit, Problem, Settings, load_table, sampler_entry, simulate
+from workbench.workloads.problems import TRUTHS, Sampler
+from workbench.workloads.samplers import estimator_sampler
 
 PRODUCTION = "Production kernel"
 TEST_ROWS = 2000
@@ -62,7 +63,7 @@ def climb(
     peers = list(peers if peers is not None else ladder.peers if size.peers is None else size.peers)
     if unknown := set(peers) - set(ladder.peers):
         raise ValueError(f"peers: {sorted(unknown)} are not among {', '.join(ladder.peers)}")
-    outsiders = bench.load_contenders(contenders, needs="sampler")
+    outsiders = load_contenders(contenders, needs="sampler")
     settings = Settings(size.n_trees, size.n_burn, size.n_draws, seed, count_threads(threads))
     name, problem = _problem(data, target, size, seed)
 
@@ -74,12 +75,12 @@ def climb(
     for number, rung in enumerate(ladder.rungs, 1):
         label, short = f"{number}. {rung.title}", _shortened(settings, size, number)
         sampler = partial(_run_rung, ladder.name, number, size.n_burn + size.n_draws)
-        entry = bench.sampler_entry(label, sampler, problem, short, fresh=False, **here)
+        entry = sampler_entry(label, sampler, problem, short, fresh=False, **here)
         entries.append(_proved(entry, rung.trees, ladder, size))
         sweeps[label] = short.n_burn + short.n_draws
         for_memory[label] = (sampler, replace(settings, n_burn=0, n_draws=1))
     production = partial(estimator_sampler, getattr(workbench, ladder.estimator))
-    entries.append(bench.sampler_entry(PRODUCTION, production, problem, settings, fresh=False, **here))
+    entries.append(sampler_entry(PRODUCTION, production, problem, settings, fresh=False, **here))
     for_memory[PRODUCTION] = (production, settings)
     for outsider in outsiders:
         entry = outsider.sampler_entry(problem, settings, **here)
@@ -88,7 +89,7 @@ def climb(
         for_memory[outsider.name] = (outsider.sample, replace(settings, n_burn=0, n_draws=1))
     rivals = _peer_entries(ladder, peers, problem, settings, timeout=size.peer_timeout, worst_rmse=worst)
 
-    results = bench.measure(entries + rivals, None, threads=settings.threads, seed=seed)
+    results = measure(entries + rivals, None, threads=settings.threads, seed=seed)
     for label, (run, asked) in for_memory.items() if size.memory else ():
         _add_memory(results[label], run, problem, asked)
     rungs, names = list(sweeps), [outsider.name for outsider in outsiders]
@@ -99,8 +100,8 @@ def climb(
 
 def _problem(data: str, target: str | None, size: Size, seed: int) -> tuple[str, Problem]:
     if data in TRUTHS:
-        return data, bench.simulate(data, size.rows, size.features, min(size.rows, TEST_ROWS), seed)
-    table = bench.load_table(data, target, max_rows=size.rows + min(size.rows // 4, TEST_ROWS))
+        return data, simulate(data, size.rows, size.features, min(size.rows, TEST_ROWS), seed)
+    table = load_table(data, target, max_rows=size.rows + min(size.rows // 4, TEST_ROWS))
     if table.n_classes or np.ptp(table.y) == 0:
         raise ValueError(
             f"target: the ladders need a response that is a number and varies; {table.name}'s is not"
@@ -119,7 +120,7 @@ def _peer_entries(
 ) -> list[Entry]:
     """Threads can slow a peer down, so it also runs on one."""
     return [
-        bench.sampler_entry(
+        sampler_entry(
             peer if threads == 1 else f"{peer}, {threads} threads",
             ladder.peers[peer],
             problem,
@@ -155,15 +156,13 @@ def _proved(entry: Entry, trees: TreeSampler, ladder: Ladder, size: Size) -> Ent
         figures = {"proof_distance": proof.distance, "proof_tolerance": proof.tolerance}
         if not proof:
             found = f"distance {proof.distance:.3g}, tolerance {proof.tolerance:.3g}"
-            raise bench.WrongAnswer(
-                f"fails the proof: {found}, {proof.impossible} impossible trees", **figures
-            )
+            raise WrongAnswer(f"fails the proof: {found}, {proof.impossible} impossible trees", **figures)
         assert entry.check is not None
         return {**(entry.check(answer) or {}), **figures}
 
     return replace(entry, check=check)
 
 
-def _add_memory(outcome: bench.Outcome, sampler: Sampler, problem: Problem, settings: Settings) -> None:
+def _add_memory(outcome: Outcome, sampler: Sampler, problem: Problem, settings: Settings) -> None:
     if outcome.wall:
-        _, outcome.peak_mb, outcome.baseline_mb = bench.run_fresh(sampler, *problem[:3], settings)
+        _, outcome.peak_mb, outcome.baseline_mb = run_fresh(sampler, *problem[:3], settings)

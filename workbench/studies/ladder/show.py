@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.bench import Estimate, score_draws
 from workbench.charts import interval_chart
 from workbench.reports import Report
 from workbench.studies.ladder.ladders import FASTER, SAME, SLOWER
 from workbench.studies.ladder.measuring import PRODUCTION, Climb
+from workbench.timing import Estimate
+from workbench.workloads import score_draws
 
 CLEAR = 1.1  # a smaller gain or loss counts as none
 UNCLEAR = "too noisy to say"

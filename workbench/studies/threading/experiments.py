@@ -17,23 +17,12 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from forest_kernels.cores import count_threads
-from workbench.bench import (
-    Built,
-    Comparison,
-    Entry,
-    Scorer,
-    Table,
-    Timed,
-    agrees_with,
-    cached_model,
-    load_contenders,
-    load_table,
-    measure,
-    scoring_peers,
-    synthetic_table,
-)
 from workbench.forest import Forest
+from workbench.peers.contenders import load_contenders
+from workbench.peers.scoring import scoring_peers
 from workbench.studies.batch_sizes import TOLERANCE
+from workbench.timing import Built, Comparison, Entry, Scorer, Timed, agrees_with, measure
+from workbench.workloads import Table, cached_model, load_table, synthetic_table
 
 ONE, DEFAULT, KERNELS, GENERATED = "one thread", "default", "our kernels", "generated code"
 BACKENDS = {"pool": "pool", "stealing": "stealing", "OpenMP": "openmp"}

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import psutil
 
-from workbench.bench.machine import THREAD_VARIABLES
+from workbench.timing.machine import THREAD_VARIABLES
 
 
 class FreshRun(NamedTuple):

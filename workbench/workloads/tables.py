@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from workbench.bench.cache import cache_folder, cached, digest
+from workbench.cache import cache_folder, cached, digest
 from workbench.tables.datasets import TARGETS, load_dataset
 
 if TYPE_CHECKING:

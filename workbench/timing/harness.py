@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from workbench.bench.processes import run_fresh
-from workbench.bench.results import Comparison, Outcome
+from workbench.timing.processes import run_fresh
+from workbench.timing.results import Comparison, Outcome
 
 Call = Callable[[], Any]
 Check = Callable[[Any], Mapping[str, Any] | None]

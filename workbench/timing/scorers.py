@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
-from workbench.bench.harness import Built, Entry, agrees_with
+from workbench.timing.harness import Built, Entry, agrees_with
 
 Predict = Callable[[Any], Any]
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench.bench.cache import cache_folder, cached_folder, digest
-from workbench.bench.harness import Absent
-from workbench.bench.machine import cpu_model
-from workbench.bench.processes import run_fresh
+from workbench.cache import cache_folder, cached_folder, digest
+from workbench.timing.harness import Absent
+from workbench.timing.machine import cpu_model
+from workbench.timing.processes import run_fresh
 
 
 class Build(NamedTuple):

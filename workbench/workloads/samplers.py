@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.bench.harness import Built, Entry, Timed, WrongAnswer
-from workbench.bench.problems import Fit, Problem, Sampler, Settings, score_draws
-from workbench.bench.processes import run_fresh
+from workbench.timing.harness import Built, Entry, Timed, WrongAnswer
+from workbench.timing.processes import run_fresh
+from workbench.workloads.problems import Fit, Problem, Sampler, Settings, score_draws
 
 WARM_UP_ROWS = 200
 WARM_UP: dict[str, Any] = {"n_trees": 5, "n_burn": 5, "n_draws": 5}

@@ -19,11 +19,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from workbench.bench.cache import digest
-from workbench.bench.harness import Built, Entry
-from workbench.bench.problems import Problem, Settings
-from workbench.bench.samplers import sampler_entry
-from workbench.bench.scorers import Scorer
+from workbench.cache import digest
+from workbench.timing.harness import Built, Entry
+from workbench.timing.scorers import Scorer
+from workbench.workloads.problems import Problem, Settings
+from workbench.workloads.samplers import sampler_entry
 
 if TYPE_CHECKING:
     from workbench.forest import Forest

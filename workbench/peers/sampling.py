@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.bench.harness import Absent
-from workbench.bench.peers.builds import need
-from workbench.bench.problems import Fit, Sampler, Settings
-from workbench.bench.samplers import timed_fit
+from workbench.peers.builds import need
+from workbench.timing.harness import Absent
+from workbench.workloads.problems import Fit, Sampler, Settings
+from workbench.workloads.samplers import timed_fit
 
 R_PACKAGE_MISSING = 3
 R_SCRIPT = """

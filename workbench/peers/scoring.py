@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.bench.harness import Built
-from workbench.bench.machine import package_version
-from workbench.bench.peers.builds import Build, cached_build, need
-from workbench.bench.scorers import Predict, Scorer
+from workbench.peers.builds import Build, cached_build, need
+from workbench.timing.harness import Built
+from workbench.timing.machine import package_version
+from workbench.timing.scorers import Predict, Scorer
 
 LIBRARY_NAMES = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "sklearn": "scikit-learn"}
 

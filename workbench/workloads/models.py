@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.bench.cache import cached, digest
-from workbench.bench.machine import package_version
+from workbench.cache import cached, digest
+from workbench.timing.machine import package_version
 
 MODELS = ("xgb", "lgb31", "lgb255", "rf")
 LIBRARIES = ("scikit-learn", "xgboost", "xgboost-cpu", "lightgbm")

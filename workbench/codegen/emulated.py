@@ -3,22 +3,24 @@
 Nothing here is timed: an emulator's time says nothing of a chip's.
 """
 
-from __future__ import annotations
-
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.bench.harness import Absent, agrees_with
-
-if TYPE_CHECKING:
-    from workbench.forest import Forest
+from workbench.codegen.compiler import run_tool, stored_bytes
+from workbench.codegen.ctext import array, c_type
+from workbench.codegen.export import export_c
+from workbench.codegen.generated import with_codes_for_labels
+from workbench.codegen.precision import float_error_bound
+from workbench.codegen.profiling import as_profile, encode_sample
+from workbench.forest import Forest
+from workbench.timing.harness import Absent, agrees_with
 
 TIMEOUT = 600
 MOST_TRACED_SPLITS = 500_000  # each leaves about a kilobyte of trace
@@ -68,7 +70,6 @@ class ArmTarget:
 
     def build(self, sources: Sequence[Path], program: Path, flags: Sequence[str] = FLAGS) -> None:
         """Cross-compile a program whose `main` may `write` to standard output."""
-        from workbench.codegen.compiler import run_tool
 
         if not self.installed:
             raise Absent(f"needs the Debian packages {self.packages}")
@@ -113,12 +114,6 @@ def count_instructions(forest: Forest, X: Any, target: str, **export_options: An
 
     Every instruction is traced, so a few dozen rows are enough. Raises Absent without the target's tools.
     """
-    from workbench.codegen import export_c
-    from workbench.codegen.compiler import stored_bytes
-    from workbench.codegen.ctext import array, c_type
-    from workbench.codegen.generated import with_codes_for_labels
-    from workbench.codegen.precision import float_error_bound
-    from workbench.codegen.profiling import as_profile, encode_sample
 
     if target not in ARM_TARGETS:
         raise ValueError(f"target must be one of {', '.join(ARM_TARGETS)}, not {target!r}")

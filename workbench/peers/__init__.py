@@ -1,0 +1,1 @@
+"""Other people's samplers and predictors, each called with its own best settings, and a researcher's own."""
