@@ -1,13 +1,11 @@
 """The thread back ends of c/predict/threads.h."""
 
 import ctypes
-import os
 
 from forest_kernels.library import library_path, load_library
 
 BACKENDS = ("pool", "stealing", "openmp")
 MAX_THREADS = 256
-_openmp_process: list[int] = []  # the process that loaded the OpenMP runtime
 
 
 def backend_address(name: str) -> int | None:
@@ -22,12 +20,5 @@ def has_openmp() -> bool:
 
 
 def check_openmp() -> None:
-    if not _openmp_process:
-        if not has_openmp():
-            raise ValueError("threads='openmp' is not available: this build was made without OpenMP.")
-        _openmp_process.append(os.getpid())
-    if _openmp_process[0] != os.getpid():
-        raise RuntimeError(
-            "threads='openmp' would hang in a process forked after OpenMP was loaded. "
-            "Use threads='pool', or start processes with the 'spawn' method."
-        )
+    if not has_openmp():
+        raise ValueError("threads='openmp' is not available: this build was made without OpenMP.")

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 
 import numpy as np
 import pytest
@@ -12,10 +13,21 @@ from random_forests import edge_rows, random_forest
 
 BACKENDS = [name for name in threads.BACKENDS if name != "openmp" or threads.has_openmp()]
 SETUP = """
-import os, time, numpy as np, psutil
-from random_forests import random_forest
-forest, X = random_forest(0, n_features=3), np.random.default_rng(0).normal(size=(5000, 3))
-n_threads = psutil.Process().num_threads
+import ctypes.util, os, signal, sys, numpy as np, psutil
+
+def load():
+    from random_forests import random_forest
+    return random_forest(0, n_features=3), np.random.default_rng(0).normal(size=(5000, 3))
+
+def n_threads():
+    return psutil.Process().num_threads()
+
+def in_child(holds):
+    if not (child := os.fork()):
+        signal.alarm(90)  # ends a child that hangs
+        os._exit(not holds())
+    assert os.waitpid(child, 0)[1] == 0
+    return True
 """
 
 
@@ -39,40 +51,52 @@ def test_threads_change_no_bit_even_with_several_callers(backend, kernel):
 
 def test_the_pool_starts_when_needed_sleeps_when_idle_and_survives_a_fork():
     run_python("""
-before = n_threads()
+forest, X = load()
+before = {thread.id for thread in psutil.Process().threads()}
 expected = forest.compile(n_jobs=3).predict_raw(X[:8])
-assert n_threads() == before
+assert n_threads() == len(before)
 predictor = forest.compile(n_jobs=3, force_threads=True)
 predictor.predict_raw(X)
-assert n_threads() == before + 2
+assert n_threads() == len(before) + 2
 assert not any("libfw_openmp" in str(m) for m in getattr(psutil.Process(), "memory_maps", list)())
-time.sleep(0.1)
-cpu = time.process_time()
-time.sleep(0.3)
-assert time.process_time() - cpu < 0.03
-if not (child := os.fork()):
-    os._exit(not (predictor.predict_raw(X[:8]) == expected).all() or n_threads() != 3)
-assert os.waitpid(child, 0)[1] == 0
+if sys.platform == "linux":  # a worker that spins for ever is never seen asleep
+    for worker in {thread.id for thread in psutil.Process().threads()} - before:
+        while psutil.Process(worker).status() != psutil.STATUS_SLEEPING:
+            os.sched_yield()
+in_child(lambda: (predictor.predict_raw(X[:8]) == expected).all() and n_threads() == 3)
 """)
 
 
-@pytest.mark.skipif(not threads.has_openmp(), reason="built without OpenMP")
-def test_openmp_after_a_fork_is_an_error_not_a_hang():
-    run_python("""
-predictor = forest.compile(threads="openmp", n_jobs=2, force_threads=True)
-predictor.predict(X)
-if not (child := os.fork()):
-    try:
-        predictor.predict(X)
-    except RuntimeError as error:
-        os._exit("fork" not in str(error))
-    os._exit(1)
-assert os.waitpid(child, 0)[1] == 0
-""")
+# Another library's parallel region, on the runtime that ours is linked to, as LightGBM's are.
+OPENMP = """
+runtime = ctypes.CDLL(ctypes.util.find_library("gomp"))
+
+def their_region():
+    members = []
+    runtime.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(members.append), None, 2, 0)
+    return len(members) == 2
+
+def our_region():
+    forest, X = load()
+    predictor = forest.compile(threads="openmp", n_jobs=2, force_threads=True)
+    return (predictor.predict_raw(X) == forest.compile(n_jobs=1).predict_raw(X)).all()
+"""
+
+
+@pytest.mark.skipif(not (threads.has_openmp() and find_library("gomp")), reason="needs GCC's OpenMP")
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "assert their_region(); in_child(lambda: our_region() and in_child(our_region))",
+        "assert our_region(); in_child(their_region); assert their_region(); in_child(our_region)",
+    ],
+    ids=["imported after the fork", "used before the fork"],
+)
+def test_openmp_works_in_a_forked_child_whoever_used_it_first(steps):
+    run_python(OPENMP + steps)
 
 
 def test_a_build_without_openmp_says_so(monkeypatch, tmp_path):
-    monkeypatch.setattr(threads, "_openmp_process", [])
     monkeypatch.setattr(threads, "library_path", lambda name: tmp_path / name)
     with pytest.raises(ValueError, match="without OpenMP"):
         random_forest(0).compile(threads="openmp")

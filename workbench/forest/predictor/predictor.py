@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from forest_kernels.predict import ALL_COLUMNS, DOUBLE_ROWS, FROM_SPARSE, RAW, fault
-from forest_kernels.threads import check_openmp
 from workbench.forest.classes import pick_classes
 from workbench.forest.predictor.engines import prepare
 from workbench.forest.predictor.inputs import FLOATS, Reader, rows_per_block
@@ -56,6 +55,7 @@ class Predictor:
         self._row_shape = (1, forest.n_features) if self._reader.reads_floats_in_place else None
         self._pack_row = struct.Struct(f"{forest.n_features}d").pack
         self._score_row, self._handle = self._engine.scorer.score_row, self._engine.scorer.handle
+        self._score_block = self._engine.scorer.score
 
     def predict(self, X: Any) -> np.ndarray:
         """Values or probabilities: (rows,) for one output or two classes, else (rows, outputs)."""
@@ -108,11 +108,6 @@ class Predictor:
 
     def _is_float_block(self, X: Any) -> bool:
         return type(X) is np.ndarray and (1, *X.shape[1:]) == self._row_shape and X.dtype in _ROW_MODES
-
-    def _score_block(self, block: np.ndarray, mode: int, out: np.ndarray) -> None:
-        if self.plan.threads == "openmp":
-            check_openmp()
-        self._engine.scorer.score(block, mode, out)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, **self._options), (self._forest,)
