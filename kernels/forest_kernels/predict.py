@@ -10,7 +10,8 @@ import numpy as np
 
 from forest_kernels.library import load_library
 
-LINKS = ("identity", "exp", "sigmoid", "softmax", "softplus", "signed_square", "step", "probit", "isolation")
+LINKS = ("identity", "exp", "sigmoid", "softmax", "softplus", "signed_square", "step", "probit", "isolation",
+         "sorted", "rising_softplus")  # fmt: skip
 COMPARISONS = ("auto", "float", "quantized", "flint")
 KERNELS = ("auto", "sweep", "walk", "row sweep", "row function", "block function")
 DOUBLE_ROWS, RAW, FROM_SPARSE, ALL_COLUMNS = 1, 2, 4, 8
@@ -63,14 +64,15 @@ class Scorer:
             raise fault(status)
         weakref.finalize(self, library.fw_release, self.handle).atexit = False  # threads may still be scoring
         self._score = library.fw_score
-        self._score.argtypes = (c_void_p, c_void_p, c_int64, c_int64, c_int64, c_int, c_void_p)
+        self._score.argtypes = (c_void_p, c_void_p, c_int64, c_int64, c_int64, c_void_p, c_int, c_void_p)
         # (handle, bytes, mode, ctypes array) -> status. Declaring the types would double the cost of a call.
         self.score_row = library.fw_score_row
 
-    def score(self, rows: np.ndarray, mode: int, out: np.ndarray) -> None:
-        """Rows are native float32 or float64, with any strides; `out` is contiguous."""
+    def score(self, rows: np.ndarray, mode: int, out: np.ndarray, margins: np.ndarray | None = None) -> None:
+        """Rows are native float32 or float64, with any strides. The rest are contiguous, of one type."""
         mode |= DOUBLE_ROWS * (rows.itemsize == 8)
+        start = None if margins is None else margins.ctypes.data
         if status := self._score(
-            self.handle, rows.ctypes.data, len(rows), *rows.strides, mode, out.ctypes.data
+            self.handle, rows.ctypes.data, len(rows), *rows.strides, start, mode, out.ctypes.data
         ):
             raise fault(status)

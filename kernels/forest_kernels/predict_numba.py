@@ -87,7 +87,7 @@ def _score_block(context: Any, row_pointer: Any, n_rows: int, raw_pointer: Any) 
 
     def score(dtype: Any) -> None:
         values, sums = array(12, dtype).reshape(-1, width), np.empty(raw.shape, dtype)
-        sums[:] = base
+        sums[:] = raw
         if comparison == _FLOAT:
             add_trees(trees, values, rows, rows, array(13, np.float64), sums)
         else:

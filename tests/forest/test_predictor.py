@@ -53,6 +53,26 @@ def test_other_engines_give_the_same_bits_on_our_threads(engine, seeds, threshol
         np.testing.assert_array_equal(predictor.predict(X), forest.predict(X))
 
 
+@pytest.mark.parametrize("engine", ["c", "numba"])
+@pytest.mark.parametrize(("n_outputs", "sum_dtype"), [(1, "float32"), (3, "float32"), (2, "float64")])
+def test_a_margin_is_the_base_of_its_row(engine, n_outputs, sum_dtype, monkeypatch):
+    monkeypatch.setattr("workbench.forest.predictor.inputs.BLOCK_CELLS", 100)
+    forest = random_forest(3, n_trees=12, n_features=3, n_outputs=n_outputs, sum_dtype=sum_dtype)
+    rng = np.random.default_rng(0)
+    X, bases, which = (
+        rng.integers(-2, 3, (1300, 3)),
+        rng.normal(size=(3, n_outputs)),
+        rng.integers(3, size=1300),
+    )
+    each = np.array([replace(forest, base=base.astype(sum_dtype)).predict_raw(X) for base in bases])
+    predictor = forest.compile(engine, n_jobs=2, force_threads=True)
+    got = predictor.predict_raw(X, base_margin=bases[which].squeeze())
+    np.testing.assert_array_equal(got, each[which, np.arange(len(X))])
+    for wrong in (bases[which][1:], bases[which] * np.nan, "high", 0.5):
+        with pytest.raises(ValueError, match="base_margin"):
+            predictor.predict(X, base_margin=wrong)
+
+
 @pytest.mark.parametrize("sum_dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", LINKS)
 def test_links(name, sum_dtype):

@@ -58,7 +58,7 @@ static double descend(const float *row) {
 static void *call(void *predictor) {
     for (int n = ROWS; n; n /= 8) {
         union { double doubles[ROWS]; float floats[ROWS]; } out;
-        int wrong = fw_score(predictor, X, n, sizeof X[0], sizeof(float), 0, &out);
+        int wrong = fw_score(predictor, X, n, sizeof X[0], sizeof(float), NULL, 0, &out);
         for (int i = 0; i < n; i++) wrong |= (double_sums ? out.doubles[i] : out.floats[i]) != expected[i];
         n_calls++;
         n_wrong += wrong != 0;

@@ -6,7 +6,19 @@
 #include "threads.h"
 
 enum { FW_MISSING_LEFT = 1, FW_ZERO_IS_MISSING = 2, FW_CATEGORICAL = 4 };  // a node's flags
-enum { FW_IDENTITY, FW_EXP, FW_SIGMOID, FW_SOFTMAX, FW_SOFTPLUS, FW_SIGNED_SQUARE, FW_STEP, FW_PROBIT, FW_ISOLATION };
+enum {
+    FW_IDENTITY,
+    FW_EXP,
+    FW_SIGMOID,
+    FW_SOFTMAX,
+    FW_SOFTPLUS,
+    FW_SIGNED_SQUARE,
+    FW_STEP,
+    FW_PROBIT,
+    FW_ISOLATION,
+    FW_SORTED,
+    FW_RISING_SOFTPLUS
+};
 enum { FW_ANY_COMPARISON, FW_FLOAT, FW_QUANTIZED, FW_FLINT };
 enum { FW_ANY_KERNEL, FW_SWEEP, FW_WALK, FW_ROW_SWEEP, FW_ROW_FUNCTION, FW_BLOCK_FUNCTION };
 enum { FW_DOUBLE_ROWS = 1, FW_RAW = 2, FW_FROM_SPARSE = 4, FW_ALL_COLUMNS = 8 };  // a call's mode
@@ -33,7 +45,9 @@ typedef struct {
 } FwForest;
 
 // Code from elsewhere, run in place of our kernels on rows to which the input rules are applied.
-typedef void FwRowFunction(const void *row, double *raw);  // a float row unless double_input
+// A row function takes a float row unless double_input, and starts its sums from the forest's base.
+// A block function starts them from what `raw` holds.
+typedef void FwRowFunction(const void *row, double *raw);
 typedef void FwBlockFunction(void *context, const double *rows, int64_t n_rows, double *raw);
 
 // What is asked for. fw_prepare settles what was left open and fills in the last two fields.
@@ -52,7 +66,8 @@ typedef struct FwPredictor FwPredictor;
 FW_API int fw_prepare(const FwForest *forest, FwPlan *plan, FwPredictor **predictor);
 FW_API void fw_release(FwPredictor *predictor);
 
-// Strides are in bytes. `out` is row-major, in the precision of the sums.
+// Strides are in bytes. `out` is row-major, in the precision of the sums. So is `margins`, which
+// may be null: what each row's sums start from, in place of the base.
 FW_API int fw_score(const FwPredictor *predictor, const void *rows, int64_t n_rows, int64_t row_stride,
-                    int64_t column_stride, int mode, void *out);
+                    int64_t column_stride, const void *margins, int mode, void *out);
 FW_API int fw_score_row(const FwPredictor *predictor, const void *row, int mode, void *out);

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -39,17 +39,59 @@ class Plan:
         return f"{kernel}, {self.thresholds} thresholds, {shared if self.n_jobs > 1 else 'one thread'}"
 
 
+class Code(NamedTuple):
+    """What adds up a row's leaves. Input rules, threads and links are the same for every engine."""
+
+    kernel: str  # one of predict.KERNELS
+    thresholds: str  # one of predict.COMPARISONS
+    address: int | None = None  # of an FwRowFunction or FwBlockFunction; None for the built-in kernels
+    context: int | None = None  # a block function's first argument
+    owner: object = None  # keeps both addresses valid
+
+
+class Engine(Protocol):
+    """Makes a forest's code, which must add the leaves in tree order, in the precision of their values."""
+
+    def __call__(self, forest: Forest, thresholds: str, kernel: str, **options: Any) -> Code: ...
+
+
+def _c(forest: Forest, thresholds: str, kernel: str, **options: Any) -> Code:
+    return Code(kernel, thresholds)
+
+
+def _numba(forest: Forest, thresholds: str, kernel: str, **options: Any) -> Code:
+    from forest_kernels.predict_numba import BlockFunction
+
+    thresholds = "float" if thresholds == "auto" else thresholds
+    function = BlockFunction(_kernel_fields(forest), predict.COMPARISONS.index(thresholds))
+    return Code("block function", thresholds, function.address, function.context, function)
+
+
+def _generated(forest: Forest, thresholds: str, kernel: str, **options: Any) -> Code:
+    from workbench.codegen.generated import load_generated
+
+    # Rows reach the generated code with the other rules already applied.
+    rules = InputRules(
+        dtype=forest.rules.dtype, negative_fraction_is_code_zero=forest.rules.negative_fraction_is_code_zero
+    )
+    built = load_generated(replace(forest, rules=rules), thresholds=thresholds, **options)
+    return Code("row function", built.thresholds, built.address, owner=built)
+
+
+ENGINES: dict[str, Engine] = {"c": _c, "numba": _numba, "generated": _generated}
+
+
 @dataclass(frozen=True)
-class Engine:
+class Prepared:
     scorer: predict.Scorer
     plan: Plan
     rows_per_call: int  # about a fifth of a second's worth, so that Ctrl-C is heard
     code: object  # what the scorer calls into, kept alive
 
 
-def prepare(forest: Forest, options: dict[str, Any], export_options: dict[str, Any]) -> Engine:
+def prepare(forest: Forest, options: dict[str, Any], export_options: dict[str, Any]) -> Prepared:
     engine, thresholds, kernel = options["engine"], options["thresholds"], options["kernel"]
-    _require_among("engine", engine, ("c", "numba", "generated"))
+    _require_among("engine", engine, list(ENGINES))
     _require_among("thresholds", thresholds, predict.COMPARISONS)
     _require_among("threads", options["threads"], threads.BACKENDS)
     _require_among("kernel", kernel, ("auto", "sweep", "walk"))
@@ -61,66 +103,38 @@ def prepare(forest: Forest, options: dict[str, Any], export_options: dict[str, A
     if (options["n_jobs"] or 0) > threads.MAX_THREADS:
         raise ValueError(f"n_jobs={n_jobs} is past the limit of {threads.MAX_THREADS} threads.")
 
-    arrays = _kernel_fields(forest)
+    backend = threads.backend_address(options["threads"])
+    code = ENGINES[engine](forest, thresholds, kernel, **export_options)
     asked = predict.Plan(
         isa=isa.current_number(),
-        kernel=predict.KERNELS.index(kernel),
-        comparison=predict.COMPARISONS.index(thresholds),
+        kernel=predict.KERNELS.index(code.kernel),
+        comparison=predict.COMPARISONS.index(code.thresholds),
         n_threads=min(n_jobs, threads.MAX_THREADS),
         force_threads=bool(options["force_threads"]),
-        backend=threads.backend_address(options["threads"]),
+        backend=backend,
+        row_function=code.address if code.kernel == "row function" else None,
+        block_function=code.address if code.kernel == "block function" else None,
+        context=code.context,
     )
-    code = None
-    if engine == "numba":
-        code = _attach_numba(arrays, asked)
-    elif engine == "generated":
-        code = _attach_generated(forest, asked, export_options)
-    scorer = predict.Scorer(arrays, asked)
-    small_kernel = predict.KERNELS[asked.kernel] if engine == "c" else engine
+    scorer = predict.Scorer(_kernel_fields(forest), asked)
+    small_kernel = engine if code.address else predict.KERNELS[asked.kernel]
     plan = Plan(
         engine,
         kernel="sweep" if asked.sweep_from else small_kernel,
         small_kernel=small_kernel,
         thresholds=predict.COMPARISONS[asked.comparison],
-        isa=isa.NAMES[asked.isa] if engine == "c" else None,
+        isa=None if code.address else isa.NAMES[asked.isa],
         threads=options["threads"],
         n_jobs=asked.n_threads,
         sweep_from=asked.sweep_from,
         rows_per_thread=1 if asked.force_threads else asked.rows_per_thread,
     )
-    return Engine(scorer, plan, 4096 * asked.rows_per_thread * asked.n_threads, code)
+    return Prepared(scorer, plan, 4096 * asked.rows_per_thread * asked.n_threads, code.owner)
 
 
 def _require_among(name: str, value: Any, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-
-
-def _attach_numba(arrays: dict[str, Any], plan: predict.Plan) -> object:
-    from forest_kernels.predict_numba import BlockFunction
-
-    plan.comparison = plan.comparison or predict.COMPARISONS.index("float")
-    code = BlockFunction(arrays, plan.comparison)
-    plan.kernel = predict.KERNELS.index("block function")
-    plan.block_function, plan.context = code.address, code.context
-    return code
-
-
-def _attach_generated(forest: Forest, plan: predict.Plan, export_options: dict[str, Any]) -> object:
-    from workbench.codegen.generated import load_generated
-
-    # Rows reach the generated code with the other rules already applied.
-    rules = InputRules(
-        dtype=forest.rules.dtype, negative_fraction_is_code_zero=forest.rules.negative_fraction_is_code_zero
-    )
-    code = load_generated(
-        replace(forest, rules=rules),
-        thresholds=predict.COMPARISONS[plan.comparison],
-        **export_options,
-    )
-    plan.comparison = predict.COMPARISONS.index(code.thresholds)
-    plan.kernel, plan.row_function = predict.KERNELS.index("row function"), code.address
-    return code
 
 
 def _kernel_fields(forest: Forest) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from forest_kernels.predict import ALL_COLUMNS, DOUBLE_ROWS, FROM_SPARSE, RAW, fault
 from workbench.forest.classes import pick_classes
 from workbench.forest.predictor.engines import prepare
-from workbench.forest.predictor.inputs import FLOATS, Reader, rows_per_block
+from workbench.forest.predictor.inputs import FLOATS, Reader, Rows, rows_per_block
 from workbench.forest.schema import Forest
 
 _ROW_MODES = dict(zip(FLOATS, (0, DOUBLE_ROWS), strict=True))
@@ -20,6 +21,8 @@ class Predictor:
     """Made by `Forest.compile`. Safe to share between threads, to pickle, and to use after a fork.
 
     X is an array, a DataFrame, a SciPy sparse matrix, or one row as a dict of named values.
+    `base_margin`, of shape (rows,) or (rows, outputs), is what each row's raw score starts from, in place
+    of the forest's base.
     """
 
     def __init__(
@@ -57,26 +60,26 @@ class Predictor:
         self._score_row, self._handle = self._engine.scorer.score_row, self._engine.scorer.handle
         self._score_block = self._engine.scorer.score
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Values or probabilities: (rows,) for one output or two classes, else (rows, outputs)."""
-        return self._score(X, 0)
+        return self._score(X, 0) if base_margin is None else self._score_table(X, 0, base_margin)
 
-    def predict_raw(self, X: Any) -> np.ndarray:
+    def predict_raw(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Scores before the link: (rows,) for one output, else (rows, outputs)."""
-        return self._score(X, RAW)
+        return self._score(X, RAW) if base_margin is None else self._score_table(X, RAW, base_margin)
 
-    def predict_class(self, X: Any) -> np.ndarray:
+    def predict_class(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Labels: (rows,), or (rows, targets) for a classifier of several targets."""
         forest = self._forest
         mode = RAW if forest.choice.on == "raw" else ALL_COLUMNS
         width = self._widths[mode]
         none = pick_classes(forest, *[np.empty((0, width))] * 2)
         rows = self._reader.rows(X, min(self._engine.rows_per_call, rows_per_block(4 * width)))
-        labels = rest = np.empty((rows.n_rows, *none.shape[1:]), none.dtype)
-        for block in rows.blocks:
+        labels = np.empty((rows.n_rows, *none.shape[1:]), none.dtype)
+        for place, block, margins in self._blocks(rows, base_margin):
             scores = np.empty((len(block), width), self._dtype)
-            self._score_block(block, mode | FROM_SPARSE * rows.sparse, scores)
-            rest[: len(block)], rest = pick_classes(forest, scores, scores), rest[len(block) :]
+            self._score_block(block, mode | FROM_SPARSE * rows.sparse, scores, margins)
+            labels[place] = pick_classes(forest, scores, scores)
         return labels
 
     def _score(self, X: Any, mode: int) -> np.ndarray:
@@ -93,18 +96,42 @@ class Predictor:
         scores = np.frombuffer(out, self._dtype)
         return scores if len(out) == 1 else scores[None]
 
-    def _score_table(self, X: Any, mode: int) -> np.ndarray:
+    def _score_table(self, X: Any, mode: int, base_margin: Any = None) -> np.ndarray:
         width, most_rows = self._widths[mode], self._engine.rows_per_call
-        if self._is_float_block(X) and len(X) <= most_rows:  # the reader would double a small call's time
+        # The reader would double a small call's time.
+        if base_margin is None and self._is_float_block(X) and len(X) <= most_rows:
             out = np.empty(len(X) if width == 1 else (len(X), width), self._dtype)
             self._score_block(X, mode, out)
             return out
         rows = self._reader.rows(X, most_rows)
-        out = rest = np.empty(rows.n_rows if width == 1 else (rows.n_rows, width), self._dtype)
-        for block in rows.blocks:
-            self._score_block(block, mode | FROM_SPARSE * rows.sparse, rest)
-            rest = rest[len(block) :]
+        out = np.empty(rows.n_rows if width == 1 else (rows.n_rows, width), self._dtype)
+        for place, block, margins in self._blocks(rows, base_margin):
+            self._score_block(block, mode | FROM_SPARSE * rows.sparse, out[place], margins)
         return out
+
+    def _blocks(self, rows: Rows, base_margin: Any) -> Iterator[tuple[slice, np.ndarray, np.ndarray | None]]:
+        """Each block of rows, with its place among them all and its share of the margins."""
+        margins = None if base_margin is None else self._read_margins(base_margin, rows.n_rows)
+        place = slice(0, 0)
+        for block in rows.blocks:
+            place = slice(place.stop, place.stop + len(block))
+            yield place, block, None if margins is None else margins[place]
+
+    def _read_margins(self, base_margin: Any, n_rows: int) -> np.ndarray:
+        if self.plan.engine == "generated":
+            raise ValueError("base_margin needs engine='c' or 'numba': generated code holds its own base.")
+        try:
+            with np.errstate(over="ignore", under="ignore"):
+                margins = np.require(base_margin, self._dtype, ("C", "A", "E"))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"base_margin must hold numbers: {error}") from error
+        k = self._forest.n_outputs
+        shape = (n_rows,) if k == 1 else (n_rows, k)
+        if margins.shape not in (shape, (n_rows, k)):
+            raise ValueError(f"base_margin must have shape {shape}, not {margins.shape}.")
+        if not np.isfinite(margins).all():
+            raise ValueError("base_margin contains NaN or infinity.")
+        return margins
 
     def _is_float_block(self, X: Any) -> bool:
         return type(X) is np.ndarray and (1, *X.shape[1:]) == self._row_shape and X.dtype in _ROW_MODES
