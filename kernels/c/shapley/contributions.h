@@ -1,0 +1,262 @@
+// Shapley values for a tile of rows, with no branch on the data.
+//
+// Let each feature be known with chance t. A row follows its own value at a split on a known feature, and
+// otherwise goes each way by the shares of the counted rows. A feature's Shapley value is the integral,
+// over t from 0 to 1, of the slope of the tree's expected value in that feature's chance. At each split:
+//
+//   pull     = (1 if the row goes left, else 0) - the left share,
+//              or 0 if the row has already left the path at a split on this feature
+//   known    = t / (t + (1 - t) earlier_share), the chance that the feature is known, given the path
+//   go_left  = the left share + known * pull
+//   reach    = the chance of getting here, which go_left divides between the children on the way down
+//   expected = the children's expected values, mixed by go_left on the way up
+//
+// and the split adds  reach * (left's expected - right's expected) * pull * d known / dt  to the slope.
+// The slope is a polynomial in t, so a few Gauss points give its integral. Nothing is divided by a
+// share, so rare branches and deep trees lose no precision.
+#pragma once
+#include "tile.h"
+
+enum { WAYS = 4 };          // vectors that go through the points side by side
+enum { MOST_POINTS = 12 };  // in one pass over a tree
+
+// What a split keeps while the splits below it are visited.
+typedef struct {
+    Reals pull[TILE_VECTORS];
+    _Alignas(64) Real known[MOST_POINTS];
+    Real weight[MOST_POINTS];  // the point's weight, times d known / dt
+} Level;
+
+typedef struct {
+    const FwExplainer *explainer;
+    int n_vectors;
+    Reals *tile, *credit;  // each (views, vectors)
+    Level *levels;
+    Reals *stack;
+    const double *leaves;  // of the tree and output in hand, `width` apart
+    const Point *points;
+    int n_points;
+} Pass;
+
+typedef void Visit(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare);
+
+// Work on `ways` vectors is written as a loop, for the compiler to unroll and keep in registers.
+#define EACH_WAY(i) _Pragma("GCC unroll 4") for (int i = 0; i < ways; i++)
+
+FW_INLINE void find_pulls(const Pass *pass, const Split *split, Reals *pull, const int ways) {
+    const int n_vectors = pass->n_vectors;
+    const Reals *x = pass->tile + (size_t)split->view * n_vectors;
+    const Reals if_left = all((Real)split->share[RIGHT]);
+    const Reals if_right = all((Real)-split->share[LEFT]);
+    if (split->is_categorical) {
+        const Set set = set_of(pass->explainer, split);
+        for (int v = 0; v < n_vectors; v++)
+            pull[v] = pick(in_set(set, (Mask)x[v]), if_left, if_right);
+    } else {
+        const Real threshold = (Real)split->threshold;
+        for (int v = 0; v < n_vectors; v += ways)
+            EACH_WAY(i)
+                pull[v + i] = pick(x[v + i] <= threshold, if_left, if_right);
+    }
+    if (split->earlier_depth < 0)
+        return;
+    // A row is still on the path if the last split on this feature pulled it to our side.
+    const Reals *earlier = pass->levels[split->earlier_depth].pull;
+    const Real sign = split->earlier_side == LEFT ? 1 : -1;
+    for (int v = 0; v < n_vectors; v += ways)
+        EACH_WAY(i)
+            pull[v + i] = (Reals)((Mask)pull[v + i] & (earlier[v + i] * sign > 0));
+}
+
+FW_INLINE void weigh_points(const Pass *pass, const Split *split, Level *level) {
+    const double share = split->earlier_share;
+    for (int q = 0; q < pass->n_points; q++) {
+        const Point point = pass->points[q];
+        double inverse = split->earlier_depth < 0 ? 1 : 1 / (point.position + (1 - point.position) * share);
+        level->known[q] = (Real)(point.position * inverse);
+        level->weight[q] = (Real)(point.weight * share * inverse * inverse);
+    }
+}
+
+// A child of the split in hand. A split has a vector for each point and each vector of rows, which holds
+// its reach before it is visited and its expected value afterwards. A leaf has only its value.
+typedef struct {
+    bool is_split;
+    Reals *vectors;
+    Real value;
+} Child;
+
+FW_INLINE void send_down(const Pass *pass, const Split *split, const Level *level, const Reals *reach,
+                         Child left, Child right, const int ways) {
+    const int n_vectors = pass->n_vectors, n_points = pass->n_points;
+    const Real share = (Real)split->share[LEFT];
+    size_t at = 0;
+    for (int v = 0; v < n_vectors; v += ways) {
+        Reals pull[WAYS];
+        EACH_WAY(i)
+            pull[i] = level->pull[v + i];
+        for (int q = 0; q < n_points; q++) {
+            const Real known = level->known[q];
+            EACH_WAY(i) {
+                Reals both = reach[at + i];
+                Reals to_left = both * (share + known * pull[i]);
+                if (left.is_split)
+                    left.vectors[at + i] = to_left;
+                if (right.is_split)
+                    right.vectors[at + i] = both - to_left;
+            }
+            at += ways;
+        }
+    }
+}
+
+// Credits the split's feature, and replaces the reach in `here` by the expected value.
+FW_INLINE void bring_up(const Pass *pass, const Split *split, const Level *level, Reals *here, Child left,
+                        Child right, const int ways) {
+    const int n_vectors = pass->n_vectors, n_points = pass->n_points;
+    const Real share = (Real)split->share[LEFT];
+    Reals *credit = pass->credit + (size_t)split->view * n_vectors;
+    size_t at = 0;
+    for (int v = 0; v < n_vectors; v += ways) {
+        Reals pull[WAYS], integral[WAYS];
+        EACH_WAY(i) {
+            pull[i] = level->pull[v + i];
+            integral[i] = all(0);
+        }
+        for (int q = 0; q < n_points; q++) {
+            const Real known = level->known[q];
+            const Real weight = level->weight[q];
+            EACH_WAY(i) {
+                Reals on_left = left.is_split ? left.vectors[at + i] : all(left.value);
+                Reals on_right = right.is_split ? right.vectors[at + i] : all(right.value);
+                Reals gap = on_left - on_right;
+                // So grouped, most of these products are the same for every row if both children are leaves.
+                integral[i] += here[at + i] * (gap * weight);
+                if (left.is_split || right.is_split)
+                    here[at + i] = on_right + gap * (share + known * pull[i]);
+                else
+                    here[at + i] = (on_right + gap * share) + (gap * known) * pull[i];
+            }
+            at += ways;
+        }
+        EACH_WAY(i)
+            credit[v + i] += integral[i] * pull[i];
+    }
+}
+
+FW_INLINE void visit_children(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare,
+                              const bool left_is_split, const bool right_is_split, const int ways,
+                              Visit *visit) {
+    const size_t size = (size_t)pass->n_points * pass->n_vectors;
+    const int64_t width = pass->explainer->forest.width;
+    const Split *splits = pass->explainer->splits;
+    Child left = {left_is_split, spare, 0};
+    Child right = {right_is_split, spare + size * left_is_split, 0};
+    spare = right.vectors + size * right_is_split;
+    if (left_is_split || right_is_split)
+        send_down(pass, split, level, here, left, right, ways);
+    if (left_is_split)
+        visit(pass, &splits[split->child[LEFT]], level + 1, left.vectors, spare);
+    else
+        left.value = (Real)pass->leaves[~split->child[LEFT] * width];
+    if (right_is_split)
+        visit(pass, &splits[split->child[RIGHT]], level + 1, right.vectors, spare);
+    else
+        right.value = (Real)pass->leaves[~split->child[RIGHT] * width];
+    bring_up(pass, split, level, here, left, right, ways);
+}
+
+// Each kind of split gets loops of its own, by way of the constant arguments.
+FW_INLINE void visit_split(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare,
+                           const int ways, Visit *visit) {
+    find_pulls(pass, split, level->pull, ways);
+    weigh_points(pass, split, level);
+    const bool left = split->child[LEFT] >= 0, right = split->child[RIGHT] >= 0;
+    if (left && right)
+        visit_children(pass, split, level, here, spare, true, true, ways, visit);
+    else if (left)
+        visit_children(pass, split, level, here, spare, true, false, ways, visit);
+    else if (right)
+        visit_children(pass, split, level, here, spare, false, true, ways, visit);
+    else
+        visit_children(pass, split, level, here, spare, false, false, ways, visit);
+}
+
+static void visit_many_rows(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare) {
+    visit_split(pass, split, level, here, spare, WAYS, visit_many_rows);
+}
+
+static void visit_few_rows(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare) {
+    visit_split(pass, split, level, here, spare, 1, visit_few_rows);
+}
+
+static void credit_tree(Pass *pass, const Shape *shape) {
+    const Split *root = &pass->explainer->splits[shape->first_split];
+    Visit *visit = pass->n_vectors % WAYS ? visit_few_rows : visit_many_rows;
+    for (int first = 0; first < shape->n_points; first += MOST_POINTS) {
+        pass->points = gauss_rule(pass->explainer, shape->n_points) + first;
+        pass->n_points = (int)smaller(MOST_POINTS, shape->n_points - first);
+        Reals *reach = pass->stack;
+        const int size = pass->n_points * pass->n_vectors;
+        for (int i = 0; i < size; i++)
+            reach[i] = all(1);
+        visit(pass, root, pass->levels, reach, reach + size);
+    }
+}
+
+static void credit_output(Pass *pass, int64_t draw, int64_t output) {
+    const FwExplainer *explainer = pass->explainer;
+    const FwExplainedForest *forest = &explainer->forest;
+    memset(pass->credit, 0, (size_t)explainer->n_views * pass->n_vectors * sizeof(Reals));
+    for (int64_t tree = 0; tree < forest->n_trees; tree++) {
+        int64_t column = output - forest->tree_output[tree];
+        if (column < 0 || column >= forest->width)
+            continue;
+        int64_t at = draw * forest->n_trees + tree;
+        pass->leaves = forest->values + forest->value_start[at] * forest->width + column;
+        credit_tree(pass, &explainer->shapes[forest->tree_shape[at]]);
+    }
+}
+
+static void add_credits(const Pass *pass, int n_rows, const FwContributions *out, double *first_row) {
+    for (int32_t i = 0; i < pass->explainer->n_views; i++) {
+        const Real *credit = (const Real *)(pass->credit + (size_t)i * pass->n_vectors);
+        double *column = first_row + pass->explainer->views[i].feature * out->feature_stride;
+        for (int row = 0; row < n_rows; row++)
+            column[row * out->row_stride] += credit[row];
+    }
+}
+
+static int vectors_for(int64_t n_rows) {
+    int n_vectors = (int)(smaller(TILE, n_rows) + LANES - 1) / LANES;
+    return n_vectors < WAYS - 1 ? n_vectors : (n_vectors + WAYS - 1) / WAYS * WAYS;
+}
+
+static int explain(const FwExplainer *explainer, const double *rows, int64_t n_rows, int64_t first_draw,
+                   int64_t n_draws, const FwContributions *out) {
+    const FwExplainedForest *forest = &explainer->forest;
+    const size_t most_vectors = vectors_for(n_rows);
+    const size_t tile_size = explainer->n_views * most_vectors;
+    const size_t stack_size =
+        2 * explainer->most_depth * smaller(MOST_POINTS, explainer->most_points) * most_vectors;
+    Level *levels =
+        allocate(explainer->most_depth * sizeof(Level) + (2 * tile_size + stack_size) * sizeof(Reals));
+    if (!levels)
+        return FW_EXPLAIN_NO_MEMORY;
+    Reals *tile = (Reals *)(levels + explainer->most_depth);
+    Pass pass = {explainer, .tile = tile, .credit = tile + tile_size, .levels = levels,
+                 .stack = tile + 2 * tile_size};
+    for (int64_t first = 0; first < n_rows; first += TILE) {
+        int tile_rows = (int)smaller(TILE, n_rows - first);
+        pass.n_vectors = vectors_for(tile_rows);
+        read_tile(explainer, rows + first * forest->n_features, tile_rows, pass.n_vectors, tile);
+        for (int64_t draw = 0; draw < n_draws; draw++)
+            for (int64_t output = 0; output < forest->n_outputs; output++) {
+                credit_output(&pass, first_draw + draw, output);
+                int64_t at = draw * out->draw_stride + first * out->row_stride + output * out->output_stride;
+                add_credits(&pass, tile_rows, out, out->data + at);
+            }
+    }
+    free(levels);
+    return FW_EXPLAINED;
+}

@@ -1,0 +1,12 @@
+// The Shapley kernels in float64.
+#include "vector.h"
+
+typedef double Real;
+typedef vf64 Reals;
+typedef vi64 Mask;
+typedef vu64 Codes;
+
+#include "contributions.h"
+#include "counts.h"
+
+const Kernels FW_PER_ISA(double_kernels) = {explain, count_rows};

@@ -1,0 +1,12 @@
+// The Shapley kernels in float32.
+#include "vector.h"
+
+typedef float Real;
+typedef vf32 Reals;
+typedef vi32 Mask;
+typedef vu32 Codes;
+
+#include "contributions.h"
+#include "counts.h"
+
+const Kernels FW_PER_ISA(single_kernels) = {explain, count_rows};

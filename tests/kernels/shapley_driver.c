@@ -1,0 +1,80 @@
+// Explains a made-up tree on every instruction set and in both precisions, and prints the number of rows
+// explained and of those whose contributions do not add up to the leaf that a plain descent finds.
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shapley/shapley.h"
+
+enum { SPLITS = 127, NODES = 2 * SPLITS + 1, FEATURES = 6, ROWS = 133, CATEGORICAL = 4 };
+
+static int64_t start[] = {0, NODES}, set_start[NODES + 1], value_start;
+static int32_t feature[NODES], left[NODES], right[NODES], zero;
+static uint32_t set_words[2 * NODES];
+static uint8_t flags[NODES];
+static double threshold[NODES], count[NODES], values[NODES], X[ROWS][FEATURES];
+
+// A complete tree. Feature 0 is split by sets of 64 codes.
+static void grow(void) {
+    for (int node = 0; node < NODES; node++) {
+        int is_split = node < SPLITS;
+        feature[node] = is_split ? rand() % FEATURES : -1;
+        left[node] = is_split ? 2 * node + 1 : node - SPLITS;
+        right[node] = is_split ? 2 * node + 2 : -1;
+        threshold[node] = rand() % 64;
+        flags[node] = rand() % 2 | (feature[node] == 0 ? CATEGORICAL : 0);
+        set_start[node + 1] = 2 * (node + 1);
+        set_words[2 * node] = (uint32_t)rand();
+        set_words[2 * node + 1] = (uint32_t)rand();
+        count[node] = rand() % 10;
+        values[node] = rand() / (double)RAND_MAX;
+    }
+    for (int row = 0; row < ROWS; row++)
+        for (int j = 0; j < FEATURES; j++)
+            X[row][j] = rand() % 8 ? rand() % 64 : NAN;
+}
+
+static double descend(const double *row) {
+    int node = 0;
+    while (feature[node] >= 0) {
+        double x = row[feature[node]];
+        int goes_left = isnan(x) ? flags[node] & 1 : x <= threshold[node];
+        if (!isnan(x) && flags[node] & CATEGORICAL)
+            goes_left = set_words[2 * node + (int)x / 32] >> (int)x % 32 & 1;
+        node = goes_left ? left[node] : right[node];
+    }
+    return values[left[node]];
+}
+
+static int count_wrong(FwIsa isa, int single_precision) {
+    FwExplainedForest forest = {
+        1,     1,     1,         FEATURES,  1,     1,     start, feature,      threshold, left,
+        right, flags, set_start, set_words, count, &zero, &zero, &value_start, values,    single_precision,
+        0,     isa};
+    FwExplainer *explainer;
+    double mean = 0, parts[ROWS][FEATURES] = {0};
+    FwContributions out = {parts[0], .row_stride = FEATURES, .feature_stride = 1};
+    if (fw_prepare_explainer(&forest, &explainer) || fw_explain(explainer, X[0], ROWS, 0, 1, &out))
+        return ROWS;
+    fw_add_means(explainer, &mean);
+    fw_release_explainer(explainer);
+    int n_wrong = 0;
+    for (int row = 0; row < ROWS; row++) {
+        double sum = mean;
+        for (int j = 0; j < FEATURES; j++)
+            sum += parts[row][j];
+        n_wrong += !(fabs(sum - descend(X[row])) < (single_precision ? 1e-5 : 1e-13));
+    }
+    return n_wrong;
+}
+
+int main(void) {
+    grow();
+    int n_rows = 0, n_wrong = 0;
+    for (FwIsa isa = FW_PORTABLE; isa <= FW_NEON; isa++)
+        for (int single = 0; single < 2 && fw_isa_usable(isa); single++) {
+            n_rows += ROWS;
+            n_wrong += count_wrong(isa, single);
+        }
+    printf("%d %d\n", n_rows, n_wrong);
+}

@@ -1,0 +1,125 @@
+"""Shapley values: each feature's part in a raw score. See docs/explaining.md."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from forest_kernels.cores import count_threads
+from forest_kernels.predict import fault
+from forest_kernels.shapley import TILE, ShapleyKernel
+from workbench.forest.predictor.inputs import Reader, Rows, rows_per_block
+from workbench.forest.schema import Forest
+from workbench.forest.shapes import NEAR_ZERO
+
+# Work is counted in rows times splits, of which a thread does about one a nanosecond.
+_LEAST_WORK, _MOST_WORK = 10**6, 2 * 10**8  # enough to pay for a thread; little enough that Ctrl-C is heard
+
+
+class Explainer:
+    """A forest with all its draws, prepared for Shapley values. Safe to share between threads.
+
+    The rows of `background`, if it is given, are counted in place of the training rows.
+    """
+
+    def __init__(self, forest: Forest, background: Any = None) -> None:
+        self._forest = forest.check()
+        self._reader = Reader(forest)
+        count = _stored_counts(forest) if background is None else self._count_rows(background)
+        self._kernel = _prepare(forest, count)
+        self.base = (forest.base + self._kernel.means()) / forest.divisor  # (draws, outputs)
+        n_splits = int((forest.shapes.n_leaves[forest.tree_shape] - 1).sum())
+        self._work_per_row = max(n_splits * forest.values.shape[1], 1)
+
+    def of_draws(self, rows: np.ndarray, draws: range) -> np.ndarray:
+        """(draws, outputs, features, rows), for encoded rows that have been through the input rules."""
+        forest = self._forest
+        out = np.zeros((len(draws), forest.n_outputs, forest.n_features, len(rows)))
+        self._kernel.add_contributions(rows, np.moveaxis(out, -1, 1), draws.start)
+        return out if forest.divisor == 1 else out / forest.divisor
+
+    def contributions(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
+        """What `Forest.predict_contributions` returns, for a forest of one draw."""
+        forest, n_threads = self._forest, count_threads(n_jobs)
+        shape = (forest.n_outputs, forest.n_features + 1)
+        most_rows = min(_whole_tiles(_MOST_WORK // self._work_per_row), rows_per_block(shape[0] * shape[1]))
+        rows = self._reader.rows(X, most_rows * n_threads)
+        out = rest = np.empty((rows.n_rows, *shape), forest.values.dtype)
+        out[..., -1] = self.base[0]
+        for block in self._as_trees_see(rows):
+            self._fill(block, rest[: len(block), :, :-1], n_threads)
+            rest = rest[len(block) :]
+        return out[:, 0] if forest.n_outputs == 1 else out
+
+    def _fill(self, block: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+        step = _whole_tiles(max(-(-len(block) // n_threads), _LEAST_WORK // self._work_per_row))
+
+        def fill_from(first: int) -> None:
+            part = slice(first, first + step)
+            sums = np.zeros(out[part].shape)
+            self._kernel.add_contributions(block[part], sums[None])
+            np.divide(sums, self._forest.divisor, out=out[part])
+
+        if len(block) <= step:
+            fill_from(0)
+        else:
+            with ThreadPoolExecutor(n_threads) as pool:
+                list(pool.map(fill_from, range(0, len(block), step)))
+
+    def _count_rows(self, background: Any) -> np.ndarray:
+        forest = self._forest
+        rows = self._reader.rows(background, rows_per_block(forest.n_features))
+        if not rows.n_rows:
+            raise ValueError("background has no rows.")
+        count = np.zeros(len(forest.shapes.feature))
+        counter = _prepare(forest, count)
+        return sum(map(counter.count_rows, self._as_trees_see(rows)), count)
+
+    def _as_trees_see(self, rows: Rows) -> Iterator[np.ndarray]:
+        rules = self._forest.rules
+        for block in rows.blocks:
+            with np.errstate(over="ignore"):
+                x = block.astype(rules.dtype)
+                missing_value = np.array(rules.missing_value, rules.dtype)  # None becomes NaN
+            if not rules.allow_nan and np.isnan(x).any():
+                raise fault(2)
+            if not rules.allow_infinity and np.isinf(x).any():
+                raise fault(3)
+            x[x == missing_value] = np.nan
+            if rules.flush_near_zero and not rows.sparse:
+                x[np.abs(x) <= NEAR_ZERO] = 0
+            yield x
+
+
+def _whole_tiles(n_rows: int) -> int:
+    return max(-(-n_rows // TILE), 1) * TILE
+
+
+def _stored_counts(forest: Forest) -> np.ndarray:
+    count = forest.shapes.count
+    if count is None:
+        flaw = "does not record how many training rows reached each node"
+    elif not ((count >= 0) & (count < 1e300)).all():
+        flaw = "has a node whose count of training rows is negative or not finite"
+    else:
+        return count
+    raise ValueError(f"This forest {flaw}. Give rows like those it was trained on as background.")
+
+
+def _prepare(forest: Forest, count: np.ndarray) -> ShapleyKernel:
+    shapes, rules = forest.shapes, forest.rules
+    names = ("n_draws", "n_trees", "n_features", "n_outputs", "tree_shape", "tree_output", "value_start")
+    return ShapleyKernel(
+        {
+            **{field.name: getattr(shapes, field.name) for field in fields(shapes)},
+            **{name: getattr(forest, name) for name in names},
+            "count": count,
+            "values": forest.values,
+            "n_shapes": len(shapes),
+            "width": forest.values.shape[1],
+            "single_precision": rules.dtype == forest.values.dtype.name == "float32",
+            "negative_fraction_is_code_zero": rules.negative_fraction_is_code_zero,
+        }
+    )
