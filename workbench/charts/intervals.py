@@ -3,6 +3,8 @@
 import altair as alt
 import pandas as pd
 
+from workbench.charts.text import drawable_text
+
 
 def interval_chart(
     table: pd.DataFrame,
@@ -27,6 +29,8 @@ def interval_chart(
     for end in ("low", "high"):
         data[end] = shown.get(f"{value}_{end}", data["value"]).astype(float).fillna(data["value"])
     data["group"] = shown[color].astype(str) if color else ""
+    data[["label", "group"]] = data[["label", "group"]].map(lambda text: drawable_text(str(text)))
+    title = drawable_text(title or value)
     scale = alt.Scale(
         type="log" if log else "linear", zero=not log and reference is None, nice=False, padding=36
     )
@@ -39,7 +43,7 @@ def interval_chart(
         base = base.encode(yOffset=alt.YOffset("group:N", sort=groups))
 
     def along(field: str) -> alt.X:
-        return alt.X(f"{field}:Q", scale=scale, title=title or value)
+        return alt.X(f"{field}:Q", scale=scale, title=title)
 
     layers = [
         base.mark_rule(strokeWidth=2).encode(along("low"), x2="high:Q"),

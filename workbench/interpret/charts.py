@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.charts import interval_chart, use_theme
+from workbench.charts.text import drawable
 from workbench.interpret.units import MISSING, text
 
 _MOST_LINES = 30
@@ -20,7 +21,7 @@ def draw(summary: pd.DataFrame) -> Any:
     facts, table = summary.attrs, pd.DataFrame(summary)
     if "chart" not in facts:
         raise ValueError("This table has lost its attrs, which say how to chart it.")
-    return _CHARTS[facts["chart"]](table, facts)
+    return drawable(_CHARTS[facts["chart"]](table, facts))
 
 
 def _inclusion(table: pd.DataFrame, facts: dict) -> Any:

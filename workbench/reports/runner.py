@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from forest_kernels.cores import address_space_limit
 from workbench.files import replacing
 from workbench.reports.jobs import PAGE, Job, plan_job, read_notebook
 from workbench.reports.results import FILE, Results, read_results
@@ -110,7 +111,9 @@ def _execute(job: Job, out: Path) -> Any:
         reason = error.evalue if is_mistake else f"{error.ename}: {error.evalue}"
         raise NotebookFailed(f"{job.name} failed: {reason}", executed.read_bytes()) from None
     except DeadKernelError:
-        raise NotebookFailed(f"{job.name} failed: its kernel died, perhaps for lack of memory.") from None
+        limit = address_space_limit()
+        cause = f"at its `ulimit -v` of {limit / 1e9:.1f} GB" if limit else "for lack of memory"
+        raise NotebookFailed(f"{job.name} failed: its kernel died, perhaps {cause}.") from None
     code = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
     if any(cell.execution_count is None for cell in code):
         raise NotebookFailed(f"{job.name} stopped before its last cell.", executed.read_bytes())
