@@ -1,9 +1,11 @@
 """Estimates with their intervals, one to a line."""
 
+from typing import Any
+
 import altair as alt
 import pandas as pd
 
-from workbench.charts.text import drawable_text
+from workbench.charts.text import can_shorten, drawable_text
 
 
 def interval_chart(
@@ -34,10 +36,11 @@ def interval_chart(
     scale = alt.Scale(
         type="log" if log else "linear", zero=not log and reference is None, nice=False, padding=36
     )
-    base = alt.Chart(data).encode(y=alt.Y("label:N", sort=list(data["label"].unique()), title=None))
-    groups = list(data["group"].unique())
+    labels, groups = list(data["label"].unique()), list(data["group"].unique())
+    limit: dict[str, Any] = {} if can_shorten("".join(labels + groups)) else {"labelLimit": 0}
+    base = alt.Chart(data).encode(y=alt.Y("label:N", sort=labels, title=None, axis=alt.Axis(**limit)))
     if color:
-        base = base.encode(color=alt.Color("group:N", sort=groups, title=None))
+        base = base.encode(color=alt.Color("group:N", sort=groups, title=None, legend=alt.Legend(**limit)))
     crowded = data["label"].duplicated().any()
     if crowded:
         base = base.encode(yOffset=alt.YOffset("group:N", sort=groups))

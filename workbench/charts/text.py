@@ -21,10 +21,14 @@ def drawable_text(text: str) -> str:
     return _UNDRAWABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def can_shorten(text: str) -> bool:
+    """Vega may cut a long label between the halves of a character, and then fails on it."""
+    return not _TWO_UNITS.search(text)
+
+
 def drawable_spec(spec: dict[str, Any]) -> dict[str, Any]:
     """A copy of a Vega-Lite specification that the renderer can draw."""
-    # Vega shortens a long label between the halves of such a character, and then fails on it.
-    keep_whole = bool(_TWO_UNITS.search(json.dumps(spec, ensure_ascii=False, default=str)))
+    keep_whole = not can_shorten(json.dumps(spec, ensure_ascii=False, default=str))
 
     def cleaned(part: Any) -> Any:
         if isinstance(part, dict):
