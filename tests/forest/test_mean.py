@@ -34,6 +34,17 @@ def test_shapes_that_differ_only_in_a_category_set_stay_apart():
     assert pair.check().mean().n_trees == 2
 
 
+def test_each_tree_of_the_mean_keeps_its_own_counts():
+    forest = random_forest(2, n_draws=3, n_trees=1, n_outputs=1, counts=True)
+    shapes = forest.shapes.take(np.array([0, 0, 0]))
+    counts = shapes.count.reshape(3, -1)
+    counts[0] += 1
+    values = np.full((shapes.n_leaves.sum(), 1), 3, forest.values.dtype)
+    mean = replace(forest, shapes=shapes, tree_shape=np.int32([[0], [1], [2]]), values=values).check().mean()
+    np.testing.assert_array_equal(mean.shapes.count.reshape(2, -1), counts[:2])
+    assert mean.values[mean.value_start[0], 0].tolist() == [1, 2]
+
+
 def test_one_draw_keeps_its_trees_and_their_order():
     forest = random_forest(0)
     assert forest.mean() is forest

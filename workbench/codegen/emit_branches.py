@@ -8,7 +8,7 @@ from workbench.codegen.compiler import object_bytes
 from workbench.codegen.ctext import c_type, function, indented, literals, narrowest
 from workbench.codegen.placement import hot_kernel
 from workbench.codegen.plan import Plan
-from workbench.codegen.routing import depths
+from workbench.forest.routing import depths
 from workbench.forest.shapes import MISSING_LEFT
 
 MAX_NESTING = 48  # C99 promises 127 nested blocks, and an `if` with braces is two

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.codegen.ctext import narrowest
 from workbench.codegen.options import Options
-from workbench.codegen.routing import CELLS_AT_ONCE, apply_rules, goes_left
+from workbench.forest.routing import CELLS_AT_ONCE, apply_rules, goes_left
 from workbench.forest.schema import Forest
 from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT, NEAR_ZERO, ZERO_IS_MISSING
 from workbench.tables.columns import Column
@@ -150,7 +150,9 @@ def plan_sets(forest: Forest, splits: np.ndarray, levels: Levels) -> Sets:
     for place, nodes in enumerate(grouped(forest.shapes.feature, splits).values()):
         lookup[nodes], examples = place + 1, levels.examples[place]
         for some in np.array_split(nodes, min(len(nodes), 1 + len(nodes) * len(examples) // CELLS_AT_ONCE)):
-            right = np.packbits(~goes_left(forest, some[:, None], examples), axis=1, bitorder="little")
+            right = np.packbits(
+                ~goes_left(forest.shapes, forest.rules, some[:, None], examples), axis=1, bitorder="little"
+            )
             for node, members in zip(some, map(bytes, right), strict=True):
                 if members not in starts:
                     starts[members] = 8 * len(pool)

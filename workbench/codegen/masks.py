@@ -13,7 +13,7 @@ from workbench.codegen.ctext import narrowest
 from workbench.codegen.graph import Graph
 from workbench.codegen.keys import Levels, grouped, split_kinds
 from workbench.codegen.profiling import count_splits
-from workbench.codegen.routing import goes_left, splits_by_level
+from workbench.forest.routing import goes_left, splits_by_level
 from workbench.forest.schema import Forest
 from workbench.forest.shapes import NEAR_ZERO
 
@@ -72,7 +72,7 @@ def plan_masks(forest: Forest, graph: Graph, levels: Levels) -> Masks:
             tried = np.arange(len(examples))
             if column not in by_set:
                 tried = _turning_points(examples, forest.shapes.threshold[origin])
-            left = goes_left(forest, origin[:, None], examples[tried])
+            left = goes_left(forest.shapes, forest.rules, origin[:, None], examples[tried])
             by_tree = np.zeros((size, len(tried)), dtype)
             ruled_out = np.where(left, 0, on_left[nodes, None].astype(dtype))
             np.bitwise_or.at(by_tree, graph.tree[nodes] % size, ruled_out)

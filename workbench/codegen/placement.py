@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.codegen.graph import Graph
 from workbench.codegen.options import Options
-from workbench.codegen.routing import depths
+from workbench.forest.routing import depths
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from workbench.codegen.routing import CELLS_AT_ONCE, apply_rules, children, goes_left, splits_by_level
 from workbench.forest.frames import columns_for
+from workbench.forest.routing import CELLS_AT_ONCE, apply_rules, children, goes_left, splits_by_level
 from workbench.forest.schema import Forest
 from workbench.forest.shapes import slices
 from workbench.tables.encode import encode
@@ -123,7 +123,7 @@ def _count_visits(forest: Forest, matrix: np.ndarray) -> np.ndarray:
             np.add.at(visits, nodes, 1.0)
             walking = left[nodes] >= 0
             nodes, rows = nodes[walking], rows[walking]
-            went_left = goes_left(forest, nodes, x[rows, shapes.feature[nodes]])
+            went_left = goes_left(forest.shapes, forest.rules, nodes, x[rows, shapes.feature[nodes]])
             nodes = np.where(went_left, left[nodes], right[nodes])
     return visits
 

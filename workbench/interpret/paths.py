@@ -9,8 +9,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from workbench.forest import Shapes
-from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT
+from workbench.forest import InputRules, Shapes
+from workbench.forest.routing import apply_rules, goes_left
+from workbench.forest.shapes import CATEGORICAL
 
 _BLOCK_WORDS = 4_000_000
 _SPLITS_AT_ONCE = 512
@@ -19,7 +20,8 @@ _SPLITS_AT_ONCE = 512
 class Paths:
     """`of_node` numbers each node's path. Path 0 has no condition, and each other adds one to an earlier."""
 
-    def __init__(self, shapes: Shapes, is_tested: np.ndarray) -> None:
+    def __init__(self, shapes: Shapes, is_tested: np.ndarray, rules: InputRules | None = None) -> None:
+        self._rules = rules or InputRules()
         self._shapes, self.of_node = shapes, np.zeros(len(shapes.feature), np.int64)
         nodes = np.flatnonzero((shapes.feature >= 0) & is_tested[shapes.feature])
         split_of = np.full(len(shapes.feature), -1)
@@ -61,8 +63,7 @@ class Paths:
         features = self._shapes.feature[self._splits]
         edges = np.union1d(np.flatnonzero(np.diff(features)) + 1, np.arange(0, len(left), _SPLITS_AT_ONCE))
         for start, end in pairwise([*edges, len(left)]):
-            cells = np.ascontiguousarray(matrix[:, features[start]])
-            left[start:end] = _packed(_goes_left(self._shapes, self._splits[start:end], cells))
+            left[start:end] = _packed(self._go_left(self._splits[start:end], matrix[:, features[start]]))
         sides = np.concatenate([left, ~left])
         bits, done = np.empty((self.count, every.shape[1]), np.uint64), 1
         bits[0] = every
@@ -70,6 +71,14 @@ class Paths:
             np.bitwise_and(bits.take(earlier, 0), sides.take(side, 0), out=bits[done : done + len(side)])
             done += len(side)
         return bits
+
+    def _go_left(self, nodes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """bool (nodes, cells), for nodes that split on one feature."""
+        x = apply_rules(self._rules, cells)
+        if not (self._shapes.flags[nodes] & CATEGORICAL).any():
+            return goes_left(self._shapes, self._rules, nodes[:, None], x)
+        codes, rows = np.unique(x, return_inverse=True)  # a set is slow to look in, and codes are few
+        return goes_left(self._shapes, self._rules, nodes[:, None], codes).take(rows, axis=1)
 
 
 def _packed(marks: np.ndarray) -> np.ndarray:
@@ -86,19 +95,3 @@ def _split_keys(shapes: Shapes, nodes: np.ndarray) -> np.ndarray:
     spans = zip(offsets[nodes[has_set]].tolist(), offsets[nodes[has_set] + 1].tolist(), strict=True)
     rule[has_set] = pd.factorize(np.array([data[start:end] for start, end in spans], object))[0]
     return (shapes.feature[nodes].astype(np.int64) * 8 + shapes.flags[nodes]) * len(nodes) + rule
-
-
-def _goes_left(shapes: Shapes, nodes: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """bool (nodes, cells), for nodes that split on one feature."""
-    has_set = (shapes.flags[nodes] & CATEGORICAL) > 0
-    if has_set.any():
-        codes, rows = np.unique(
-            np.nan_to_num(cells, nan=-1).clip(-1, 2**31).astype(np.int64), return_inverse=True
-        )
-        word = shapes.set_start[nodes, None] + codes // 32
-        is_inside = (codes >= 0) & (word < shapes.set_start[nodes + 1, None])
-        left = (is_inside & (shapes.set_words[word * is_inside] >> codes % 32 & 1 > 0)).take(rows, axis=1)
-    else:
-        left = cells <= shapes.threshold[nodes, None]
-    left[:, np.isnan(cells)] = (shapes.flags[nodes, None] & MISSING_LEFT) > 0
-    return np.asarray(left)

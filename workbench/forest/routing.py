@@ -1,10 +1,10 @@
-"""Which way a value goes at a split: the rule that profiles follow and that category sets are cut from."""
+"""Which way a value goes at a split, in NumPy: the one rule that the exporter and `interpret` follow."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.forest.schema import Forest, InputRules
+from workbench.forest.schema import InputRules
 from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT, NEAR_ZERO, ZERO_IS_MISSING, Shapes
 
 CELLS_AT_ONCE = 1 << 18
@@ -12,7 +12,7 @@ CELLS_AT_ONCE = 1 << 18
 
 def apply_rules(rules: InputRules, values: np.ndarray) -> np.ndarray:
     """The values as the trees see them, in float64."""
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         x = values.astype(rules.dtype)
         if rules.missing_value is not None:
             x[x == x.dtype.type(rules.missing_value)] = np.nan
@@ -21,17 +21,20 @@ def apply_rules(rules: InputRules, values: np.ndarray) -> np.ndarray:
     return x.astype(np.float64)
 
 
-def goes_left(forest: Forest, nodes: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """For splits and values that broadcast together."""
-    shapes = forest.shapes
+def goes_left(shapes: Shapes, rules: InputRules, nodes: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """For splits, and values from `apply_rules`, that broadcast together."""
     flags = shapes.flags[nodes]
     left = x <= shapes.threshold[nodes]
     if (flags & CATEGORICAL).any():
-        counts = (x > -1) if forest.rules.negative_fraction_is_code_zero else (x >= 0)
+        counts = (x > -1) if rules.negative_fraction_is_code_zero else (x >= 0)
         codes = np.where(counts & (x < 2**62), x, 2**62).astype(np.int64)
         left = np.where(flags & CATEGORICAL, _in_set(shapes, nodes, codes), left)
-    missing = np.isnan(x) | ((flags & ZERO_IS_MISSING > 0) & (np.abs(x) <= NEAR_ZERO))
-    return np.where(missing, flags & MISSING_LEFT > 0, left)
+    missing = np.isnan(x)
+    if (flags & ZERO_IS_MISSING).any():
+        missing = missing | ((flags & ZERO_IS_MISSING > 0) & (np.abs(x) <= NEAR_ZERO))
+    if missing.any():
+        np.copyto(left, flags & MISSING_LEFT > 0, where=missing)
+    return left
 
 
 def _in_set(shapes: Shapes, nodes: np.ndarray, codes: np.ndarray) -> np.ndarray:
