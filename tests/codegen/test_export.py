@@ -16,6 +16,7 @@ from workbench.codegen import CompilerError, export_c
 from workbench.codegen.emulated import ARM_TARGETS
 from workbench.forest import ForestBuilder
 
+pytestmark = pytest.mark.filterwarnings("ignore:float rows cannot")
 HOSTILE = [
     "*/ int x;",
     "two\nlines",
@@ -69,7 +70,7 @@ def test_two_models_link_into_one_program_through_their_headers(tmp_path):
     assert subprocess.run([tmp_path / "main"]).returncode == 21
 
 
-@pytest.mark.parametrize("layout", ["ifelse", "native", "mixed", "masks"])
+@pytest.mark.parametrize("layout", ["ifelse", "native", "mixed", "masks", "compact"])
 def test_the_file_needs_only_libm_and_keeps_no_state(layout, tmp_path):
     builds.need("arm-none-eabi-gcc")
     forest = random_forest(3, n_trees=5, max_leaves=8, n_outputs=3, n_codes=5, n_features=3)
@@ -184,11 +185,11 @@ def test_float_rows_warn_of_the_column_that_double_rows_tell_apart(tmp_path):
     for feature, threshold in [("size", 0.1), ("size", 0.2), ("seconds", 1.7e9 + 1), ("seconds", 1.7e9 + 3)]:
         builder.add_tree(builder.split(feature, threshold, builder.leaf(0), builder.leaf(1)))
     forest = builder.build()
-    with pytest.warns(UserWarning, match="of column 'seconds'; export with rows=\"double\""):
+    with pytest.warns(UserWarning, match="of column 'seconds'. Export with rows=\"double\""):
         text_of(forest, tmp_path)
     with warnings.catch_warnings(action="error"):
         text_of(forest, tmp_path, rows="double")
-        text_of(stump(threshold=0.1), tmp_path)
+        text_of(random_forest(0, dtype="float32"), tmp_path)
     ((raw, _),) = score(
         tmp_path, [Case(forest, np.c_[np.zeros(3), 1.7e9 + np.r_[0, 2, 4]], {"rows": "double"})]
     )
@@ -196,10 +197,10 @@ def test_float_rows_warn_of_the_column_that_double_rows_tell_apart(tmp_path):
 
 
 def test_float_sums_stay_within_the_bound_that_the_file_states(tmp_path):
-    layouts = ["auto", "ifelse", "native", "mixed", "masks"]
+    layouts = ["auto", "ifelse", "native", "mixed", "masks", "compact"]
     forests = [random_forest(seed, sum_dtype="float64", max_leaves=6) for seed in range(15)]
     cases = [
-        Case(forest, edge_rows(forest, 60), {"layout": layouts[n % 5], "no_double": True})
+        Case(forest, edge_rows(forest, 60), {"layout": layouts[n % 6], "no_double": True})
         for n, forest in enumerate(forests)
     ]
     shares = []

@@ -74,7 +74,7 @@ def rows_for(forest):
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_layout_and_threshold_equals_predict_raw(source, tmp_path):
     variants = [layout | {"thresholds": kind} for layout in LAYOUTS for kind in KINDS]
-    variants += [{"layout": "auto"}, {"layout": "masks"}]
+    variants += [{"layout": "auto"}, {"layout": "masks"}, {"layout": "compact"}]
     row_types = itertools.cycle(["float", "double"])
     cases = [
         Case(forest, rows_for(forest), options | {"rows": next(row_types)})

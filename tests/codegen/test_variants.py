@@ -37,6 +37,9 @@ VARIANTS = [
     for thresholds in ("float", "quantized", "flint")
     for share in (False, True)
 ] + [{"layout": "masks"}] * 35
+VARIANTS += [
+    {"layout": "compact", "thresholds": kind} for kind in ("auto", "float", "quantized", "flint")
+] * 7
 
 
 def random_cases(variants, seed):

@@ -9,11 +9,13 @@ from workbench.codegen.keys import compared_as, plan_keys, plan_levels, split_ki
 from workbench.codegen.masks import MAX_LEAVES, group_size, most_leaves, table_bytes
 from workbench.codegen.options import Options
 from workbench.codegen.profiling import Profile, count_splits, tree_nodes
+from workbench.codegen.squeezing import squeezed
 
 MOST_LANES = 10  # x86-64 has registers for no more
 TOP = 3
 SMALL_CODE = 2_000  # splits whose if-else code is quick to compile, and fits a small chip's flash
 SMALL_MASKS = 4 << 20  # bytes
+RANK_BYTES = 80  # of the code that ranks a value
 
 # What each operation costs, in steps of one lane. Only their rough proportions matter.
 BRANCH_STEP = 0.5
@@ -26,6 +28,7 @@ IDLE_TREE = 0.5  # for each output; idle trees fill up the last of several group
 WIDE_KEY_STEP = 0.25  # more, for nodes that hold a whole threshold and not a rank
 
 
+@np.errstate(under="ignore")
 def resolve(profile: Profile, options: Options) -> Options:
     if options.layout == "mixed" and not options.top:
         options = replace(options, top=TOP)
@@ -33,11 +36,31 @@ def resolve(profile: Profile, options: Options) -> Options:
         return replace(
             options, layout="masks" if profile.tree_depths.any() else "native", thresholds="quantized"
         )
+    if options.layout == "compact":
+        return _smallest(profile, options)
     if options.layout != "auto" and options.thresholds != "auto":
         return options
     costs = _Costs(profile, options)
     layouts = costs.layouts() if options.layout == "auto" else [options]
     return min((variant for layout in layouts for variant in _comparisons(layout)), key=costs.of)
+
+
+def _smallest(profile: Profile, options: Options) -> Options:
+    """The compact layout, with the kind of threshold that takes fewer bytes."""
+    forest = profile.forest
+    if not count_splits(forest):
+        return resolve(profile, replace(options, layout="ifelse"))
+    *_, nodes = tree_nodes(forest)
+    splits, numeric = nodes[forest.shapes.feature[nodes] >= 0], split_kinds(forest)[0]
+
+    def n_bytes(variant: Options) -> int:
+        keys = plan_keys(forest, numeric, compared_as(forest, options), variant.thresholds)
+        ranking = RANK_BYTES + sum(cuts.nbytes + 2 for cuts in keys.cuts)
+        return squeezed("", keys.threshold[splits], "").n_bytes + ranking * (
+            variant.thresholds == "quantized"
+        )
+
+    return min(_comparisons(options), key=n_bytes)
 
 
 def _comparisons(options: Options) -> list[Options]:

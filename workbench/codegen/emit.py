@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from workbench.codegen.ctext import array, c_type, function, literal
+from workbench.codegen.ctext import array, c_type, function
 from workbench.codegen.emit_branches import Branches, index_dtype
-from workbench.codegen.emit_head import declarations, head_comment, out_type, signature
+from workbench.codegen.emit_compact import emit_compact
+from workbench.codegen.emit_entries import emit_entries
+from workbench.codegen.emit_head import declarations, head_comment
 from workbench.codegen.emit_input import emit_input
-from workbench.codegen.emit_link import EACH, link_statements
 from workbench.codegen.emit_masks import emit_masks
 from workbench.codegen.emit_table import emit_table
 from workbench.codegen.plan import Plan
+from workbench.codegen.squeezing import squeezed
 
 TREES_IN_A_FUNCTION = 16  # a compiler's time grows faster than a function's length
 INCLUDES = "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>"
@@ -36,15 +38,17 @@ NO_FAST_MATH = """\
 #endif"""
 
 
+@np.errstate(under="ignore")
 def emit_source(plan: Plan, name: str) -> str:
     guard = [NO_FAST_MATH] if plan.options.thresholds == "float" else []
     macros = [MACROS, COLD] if plan.options.beta else [MACROS]
     preamble = [INCLUDES, *guard, *macros, f"typedef {c_type(plan.sum_dtype)} @value;", *emit_input(plan)]
     trees, add_trees = _trees(plan, preamble)
-    parts = [declarations(plan), *preamble, *_add_leaf(plan), *trees, *_entry_points(plan, add_trees)]
-    return _named(plan, name, parts)
+    parts = [declarations(plan), *preamble, *_add_leaf(plan), *trees, *emit_entries(plan, add_trees)]
+    return _named(plan, name, list(dict.fromkeys(parts)))  # several tables may ask for one helper
 
 
+@np.errstate(under="ignore")
 def emit_header(plan: Plan, name: str) -> str:
     return _named(plan, name, [declarations(plan)])
 
@@ -58,14 +62,21 @@ def _add_leaf(plan: Plan) -> list[str]:
     if vectors is None:
         return ["@INLINE void @add(@value *sum, @value leaf) { *sum += leaf; }"]
     width = vectors.shape[1]
-    loop = f"for (size_t k = 0; k < {width}; k++) sum[k] += @vectors[leaf * {width} + k];"
-    return [array("@vectors", vectors), function("static void @add(@value *sum, size_t leaf)", [loop])]
+    index = f"leaf * {width} + k"
+    if plan.options.layout == "compact":
+        _, item, tables = squeezed("@vectors", vectors.ravel(), index)
+    else:
+        item, tables = f"@vectors[{index}]", [array("@vectors", vectors)]
+    loop = f"for (size_t k = 0; k < {width}; k++) sum[k] += {item};"
+    return [*tables, function("static void @add(@value *sum, size_t leaf)", [loop])]
 
 
 def _trees(plan: Plan, preamble: list[str]) -> tuple[list[str], list[str]]:
     """The definitions, and the statements that add every tree to `sum` in order."""
     if plan.masks is not None:
         return emit_masks(plan, plan.masks), ["@trees(&in, sum);"]
+    if plan.options.layout == "compact":
+        return emit_compact(plan), ["@trees(&in, sum);"]
     graph, table, size = plan.graph, plan.table, max(plan.options.lanes, 1)
     definitions = [] if table is None else emit_table(plan, table)
     if table is not None and plan.options.layout == "native":
@@ -92,25 +103,3 @@ def _trees(plan: Plan, preamble: list[str]) -> tuple[list[str], list[str]]:
         body = [opening, *(line for group in groups[first : first + step] for line in group)]
         definitions.append(function(f"@APART static void @part_{first}(const @input *in, @value *sum)", body))
     return definitions, [f"@part_{first}(&in, sum);" for first in firsts]
-
-
-def _entry_points(plan: Plan, add_trees: list[str]) -> list[str]:
-    forest = plan.forest
-    divided = "sum[k]" if forest.divisor == 1 else f"sum[k] / {literal(forest.divisor, plan.sum_dtype)}"
-    scores = [
-        "@input in;",
-        "@value sum[@N_RAW];",
-        "@read(row, &in);",
-        f"{EACH} sum[k] = @base[k];",
-        *add_trees,
-        f"{EACH} m[k] = {divided};",
-    ]
-    scored = ["@value m[@N_RAW];", "@scores(row, m);"]
-    return [
-        array("@base", np.asarray(forest.base, plan.sum_dtype)),
-        function(f"@APART static void @scores(const {plan.options.rows} *row, @value *m)", scores),
-        function(signature(plan, "predict_raw"), [*scored, f"{EACH} out[k] = m[k];"]),
-        function(
-            signature(plan, "predict"), [*scored, *link_statements(forest, plan.sum_dtype, out_type(plan))]
-        ),
-    ]

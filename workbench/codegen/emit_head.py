@@ -3,10 +3,11 @@
 import textwrap
 
 from workbench.codegen.ctext import quoted
+from workbench.codegen.emit_entries import signatures
 from workbench.codegen.emit_link import n_predictions
 from workbench.codegen.keys import holds_labels
 from workbench.codegen.plan import Plan
-from workbench.codegen.precision import float_error_bound
+from workbench.codegen.precision import float_error_bound, rounding_matters
 from workbench.tables.columns import Column
 
 KINDS = {
@@ -16,14 +17,6 @@ KINDS = {
     "category": "a category",
     "ordered": "an ordered category",
 }
-
-
-def out_type(plan: Plan) -> str:
-    return "float" if plan.options.no_double else "double"
-
-
-def signature(plan: Plan, function: str) -> str:
-    return f"void @{function}(const {plan.options.rows} *row, {out_type(plan)} *out)"
 
 
 def declarations(plan: Plan) -> str:
@@ -36,8 +29,7 @@ def declarations(plan: Plan) -> str:
         'extern "C" {',
         "#endif",
         f"enum {{ {sizes}, @N_OUTPUTS = {n_predictions(forest)} }};",
-        f"{signature(plan, 'predict')};",
-        f"{signature(plan, 'predict_raw')};",
+        *(f"{signature};" for row in plan.row_types for signature in signatures(plan, row).values()),
         "#ifdef __cplusplus",
         "}",
         "#endif",
@@ -55,8 +47,9 @@ def head_comment(plan: Plan, name: str) -> str:
         "",
         f"{name}_predict(row, out)      writes {n_predictions(forest)} value(s); link: {forest.link.name}",
         f"{name}_predict_raw(row, out)  writes {forest.n_outputs} score(s), before the link",
-        *_classes(plan),
+        *_classes(plan, name),
         "",
+        *_rounding(plan, name),
         *textwrap.wrap(_promises(plan), 100),
         "",
         f"A row is {forest.n_features} {options.rows}s, in this order. {_missing(plan)}",
@@ -66,21 +59,39 @@ def head_comment(plan: Plan, name: str) -> str:
     return "\n".join(["/*", *(f" * {line}".rstrip() for line in lines), " */"])
 
 
-def _classes(plan: Plan) -> list[str]:
-    classes = plan.forest.classes
+def _classes(plan: Plan, name: str) -> list[str]:
+    classes, counts = plan.forest.classes, plan.forest.choice.class_counts
     if classes is None:
         return []
     only_second = len(classes) == 2 and n_predictions(plan.forest) == 1
+    usage = f"{name}_predict_class(row)     returns the number of the class"
+    if counts:
+        usage = f"{name}_predict_classes(row, out)  writes the number of the class of {len(counts)} target(s)"
+    numbers = [number for count in counts or [len(classes)] for number in range(count)]
     heading = "Classes (the prediction is for the second):" if only_second else "Classes, in order:"
-    return [heading, *(f"  {quoted(label)}" for label in classes)]
+    return [usage, heading, *(f"  {n} = {quoted(label)}" for n, label in zip(numbers, classes, strict=True))]
+
+
+def _rounding(plan: Plan, name: str) -> list[str]:
+    if plan.options.rows == "double" or not rounding_matters(plan.forest):
+        return []
+    words = (
+        "The model compares 64-bit values. Rounding a row to floats can send it to another leaf, and so "
+        "change its prediction by much more than a rounding error."
+    )
+    if "double" in plan.row_types:
+        words += f" Each function has a twin that takes the row as doubles, such as {name}_predict_double."
+    return [*textwrap.wrap(words, 100), ""]
 
 
 def _promises(plan: Plan) -> str:
     bound = float_error_bound(plan.forest) if plan.options.no_double else 0
+    bound *= 1.01  # so that its three digits are not rounded down
     exactness = (
-        f"Sums are floats. Error bound: {bound * 1.01:.2e} on each raw score, for any row."  # rounded up
+        f"Sums are floats. Error bound: {bound:.2e} on each raw score, for any row of floats."
         if bound
-        else "Raw scores equal the forest's own to the bit, unless -ffast-math reorders the sums."
+        else "For the very values that a function is given, raw scores equal the forest's own to the bit, "
+        "unless -ffast-math reorders the sums."
     )
     return (
         f"{exactness} This is C99 or C++, and needs at most libm. It allocates nothing and keeps no state, "

@@ -109,6 +109,7 @@ class Footprint(NamedTuple):
     flash_bytes: int  # what it adds to a program, with the library routines that it needs
 
 
+@np.errstate(under="ignore")
 def count_instructions(forest: Forest, X: Any, target: str, **export_options: Any) -> Footprint:
     """Export the forest, run it on the rows X on a target of `ARM_TARGETS`, and check its raw scores.
 

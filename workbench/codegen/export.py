@@ -9,7 +9,7 @@ from workbench.codegen.choose import resolve
 from workbench.codegen.emit import emit_header, emit_source
 from workbench.codegen.options import Options, check_name, parse_options
 from workbench.codegen.plan import lay_out
-from workbench.codegen.precision import float_error_bound, warn_of_blurred_columns
+from workbench.codegen.precision import float_error_bound, rounding_matters, warn_of_float_rows
 from workbench.codegen.profiling import as_profile
 from workbench.files import replacing
 from workbench.forest.schema import Forest
@@ -28,6 +28,9 @@ def export_c(
 ) -> Options:
     """Write the forest as one C99 file that defines NAME_predict and NAME_predict_raw.
 
+    A classifier also gets NAME_predict_class. A model that compares doubles, such as LightGBM's or BART,
+    gets a twin of each for double rows, NAME_predict_double and so on. layout="compact" is the smallest.
+
     `profile` is sample rows or a `Profile`; without it, the counts stored in the model are used. `header`
     also writes the declarations to a ".h" file beside `path`. The other options are the fields of `Options`.
     Returns the options that were used.
@@ -41,9 +44,10 @@ def export_c(
         profiled = as_profile(forest, profile)
         if options.no_double:
             float_error_bound(profiled.forest)  # refuses sums that no float can hold
-        if options.rows == "float":
-            warn_of_blurred_columns(profiled.forest)
-        plan = lay_out(profiled, resolve(profiled, options))
+        is_rounded = options.rows == "float" and rounding_matters(profiled.forest)
+        plan = lay_out(profiled, resolve(profiled, options), is_rounded and not options.no_double)
+        if is_rounded:
+            warn_of_float_rows(plan.forest, f"{name}_predict_double" if "double" in plan.row_types else None)
         source.write_text(emit_source(plan, name), encoding="utf-8")
         if header:
             declared = files.enter_context(replacing(Path(path).with_suffix(".h")))

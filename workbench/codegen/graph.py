@@ -7,6 +7,7 @@ import numpy as np
 from workbench.codegen.ctext import narrowest
 from workbench.codegen.keys import Keys, Sets
 from workbench.codegen.profiling import Profile, tree_nodes
+from workbench.forest.routing import splits_by_level
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,18 @@ def share_subtrees(graph: Graph, keys: Keys, sets: Sets) -> Graph:
         left_chance=np.divide(went_left, reach, out=np.full(len(nodes), 0.5), where=reach > 0),
         reach=reach,
     )
+
+
+def leaf_spans(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """For each node of trees that share nothing: its leftmost leaf's place in its tree, and its leaves."""
+    levels = list(splits_by_level(graph.left, graph.right, graph.roots))
+    count, place = np.ones(len(graph.left), np.uint64), np.zeros(len(graph.left), np.uint64)
+    for level in reversed(levels):
+        count[level] = count[graph.left[level]] + count[graph.right[level]]
+    for level in levels:
+        place[graph.left[level]] = place[level]
+        place[graph.right[level]] = place[level] + count[graph.left[level]]
+    return place, count
 
 
 def _distinct_vectors(values: np.ndarray, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -90,7 +90,7 @@ def ordered(values: np.ndarray) -> np.ndarray:
 
 def round_down(values: np.ndarray, real: np.dtype) -> np.ndarray:
     """The largest `real` not above each value, so that x <= value keeps its answer for every `real` x."""
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         nearest = values.astype(real)
         return np.where(nearest > values, np.nextafter(nearest, real.type(-np.inf)), nearest)
 

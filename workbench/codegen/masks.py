@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.codegen.ctext import narrowest
-from workbench.codegen.graph import Graph
+from workbench.codegen.graph import Graph, leaf_spans
 from workbench.codegen.keys import Levels, grouped, split_kinds
 from workbench.codegen.profiling import count_splits
-from workbench.forest.routing import goes_left, splits_by_level
+from workbench.forest.routing import goes_left
 from workbench.forest.schema import Forest
 from workbench.forest.shapes import NEAR_ZERO
 
@@ -59,7 +59,8 @@ def plan_masks(forest: Forest, graph: Graph, levels: Levels) -> Masks:
         )
     size = group_size(forest)
     dtype = np.dtype(f"u{LINE_BYTES // size}")
-    place, on_left = _leaf_order(graph)
+    place, n_leaves = leaf_spans(graph)
+    on_left = ((np.uint64(1) << n_leaves[graph.left]) - np.uint64(1)) << place  # a bit for each such leaf
     by_set = set(forest.shapes.feature[split_kinds(forest)[1]].tolist())
     splits = np.flatnonzero(graph.left >= 0)
     in_column = grouped(forest.shapes.feature[graph.origin], splits)
@@ -93,15 +94,3 @@ def _turning_points(examples: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """The levels at which a numeric split can change its answer. The last level is that of missing values."""
     limits = np.append(thresholds, [np.nextafter(-NEAR_ZERO, -1), NEAR_ZERO])
     return np.unique([0, *np.searchsorted(examples[:-1], limits, side="right"), len(examples) - 1])
-
-
-def _leaf_order(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
-    """For each node: the place of its leftmost leaf in its tree, and a bit for each leaf on its left."""
-    levels = list(splits_by_level(graph.left, graph.right, graph.roots))
-    count, place = np.ones(len(graph.left), np.uint64), np.zeros(len(graph.left), np.uint64)
-    for level in reversed(levels):
-        count[level] = count[graph.left[level]] + count[graph.right[level]]
-    for level in levels:
-        place[graph.left[level]] = place[level]
-        place[graph.right[level]] = place[level] + count[graph.left[level]]
-    return place, ((np.uint64(1) << count[graph.left]) - np.uint64(1)) << place

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 CHOICES = {
-    "layout": ("auto", "ifelse", "native", "mixed", "masks"),
+    "layout": ("auto", "ifelse", "native", "mixed", "masks", "compact"),
     "thresholds": ("auto", "float", "quantized", "flint"),
     "rows": ("float", "double"),
 }
@@ -15,6 +15,7 @@ TABLE_TECHNIQUES = ("leaves_in_parent", "tau", "lanes")
 TECHNIQUES = {
     "auto": ("share",),
     "masks": (),
+    "compact": (),
     "ifelse": (*BRANCH_TECHNIQUES, "share"),
     "native": (*TABLE_TECHNIQUES, "share"),
     "mixed": ("top", *BRANCH_TECHNIQUES, *TABLE_TECHNIQUES, "share"),

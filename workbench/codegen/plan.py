@@ -1,6 +1,6 @@
 """Step two as a whole: from a profile and options to all that the emitters need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from workbench.codegen.keys import (
 from workbench.codegen.masks import Masks, group_size, plan_masks
 from workbench.codegen.options import Options
 from workbench.codegen.placement import Table, branch_nodes, place_table
+from workbench.codegen.precision import float_stand_ins
 from workbench.codegen.profiling import Profile
 from workbench.forest.schema import Forest
 from workbench.forest.shapes import ZERO_IS_MISSING
@@ -38,6 +39,9 @@ class Plan:
     coded: np.ndarray  # a mask of the graph's splits that are if-else code
     table: Table | None  # the rest
     masks: Masks | None  # in place of both
+    row_types: tuple[str, ...]  # of the entry points: `options.rows`, then any other
+    tree_rows: str  # the one that the trees read, to which the other is converted
+    stand_ins: Levels | None  # for double rows that become floats: the intervals that each value must stay in
 
     @property
     def reads_row_directly(self) -> bool:
@@ -45,20 +49,27 @@ class Plan:
         plain_rules = (
             self.forest.rules.missing_value is None and not (self.keys.planes & ZERO_IS_MISSING).any()
         )
-        return self.table is None and self.options.thresholds != "quantized" and plain_rules
+        return self.options.layout == "ifelse" and self.options.thresholds != "quantized" and plain_rules
 
     @property
     def stack_bytes(self) -> int:
-        """The size of the keys, levels and sums."""
+        """The size of the keys, levels and sums, and of a converted row."""
         keys = 0 if self.reads_row_directly else self.keys.n_slots * self.keys.threshold.itemsize
         levels = len(self.levels.columns) * (self.levels.dtype.itemsize + 4 * (self.masks is not None))
-        return keys + levels + self.forest.n_outputs * self.sum_dtype.itemsize
+        copy = self.forest.n_features * self.keys.real.itemsize * (len(self.row_types) - 1)
+        return keys + levels + copy + self.forest.n_outputs * self.sum_dtype.itemsize
 
 
-def lay_out(profile: Profile, options: Options) -> Plan:
+@np.errstate(under="ignore")
+def lay_out(profile: Profile, options: Options, add_double_rows: bool = False) -> Plan:
+    """`add_double_rows` is for float rows: it adds entry points that take doubles, to the same trees."""
     forest = profile.forest
     sum_dtype = np.dtype(np.float32) if options.no_double else forest.values.dtype
-    real = compared_as(forest, options)
+    row_types = (options.rows, "double")[: 1 + add_double_rows]
+    # Trees that read floats are smaller and faster, so they do wherever floats can stand in for doubles.
+    stand_ins = float_stand_ins(forest) if add_double_rows else None
+    tree_rows = options.rows if stand_ins else row_types[-1]
+    real = compared_as(forest, replace(options, rows=tree_rows))
     numeric, by_set = split_kinds(forest)
     by_level, size = by_set, max(options.lanes, 1)
     if options.layout == "masks":
@@ -77,8 +88,24 @@ def lay_out(profile: Profile, options: Options) -> Plan:
         )
     table = place_table(graph, entries, options) if options.layout in ("native", "mixed") else None
     masks = plan_masks(forest, graph, levels) if options.layout == "masks" else None
-    plan = Plan(forest, options, sum_dtype, keys, levels, sets, graph, coded, table, masks)
+    plan = Plan(
+        forest,
+        options,
+        sum_dtype,
+        keys,
+        levels,
+        sets,
+        graph,
+        coded,
+        table,
+        masks,
+        row_types,
+        tree_rows,
+        stand_ins,
+    )
     if plan.stack_bytes > MAX_STACK_BYTES:
+        if add_double_rows:  # too wide to copy
+            return lay_out(profile, options)
         raise ValueError(
             f"a call would need {plan.stack_bytes:,} bytes of stack, and the limit is {MAX_STACK_BYTES:,}; "
             'thresholds="quantized", or layout="ifelse" with thresholds="float", needs less'

@@ -4,17 +4,39 @@ import warnings
 
 import numpy as np
 
-from workbench.codegen.keys import grouped, listed_values, round_down, split_kinds
+from workbench.codegen.keys import Levels, grouped, listed_values, plan_levels, round_down, split_kinds
+from workbench.codegen.profiling import count_splits
 from workbench.forest.schema import Forest
 
 FLOAT = np.finfo(np.float32)
 NAMED_IN_A_WARNING = 5
 
 
-def warn_of_blurred_columns(forest: Forest) -> None:
-    """Warn if float rows cannot reach some branch that double rows can."""
-    if forest.rules.dtype == "float32":
-        return
+def rounding_matters(forest: Forest) -> bool:
+    """Whether some row of doubles reaches another leaf once it is rounded to floats."""
+    return forest.rules.dtype == "float64" and count_splits(forest) > 0
+
+
+def float_stand_ins(forest: Forest) -> Levels | None:
+    """The intervals within which the trees tell no doubles apart, if each of them holds a float."""
+    levels = plan_levels(forest, np.concatenate(split_kinds(forest)), np.dtype(np.float64))
+    is_blurred = any(len(np.unique(round_down(cuts, FLOAT.dtype))) < len(cuts) for cuts in levels.cuts)
+    return None if is_blurred or forest.rules.missing_value is not None else levels
+
+
+def warn_of_float_rows(forest: Forest, exact_function: str | None) -> None:
+    words = "float rows cannot hold the doubles that this model compares, and rounding can change a leaf."
+    if exact_function:
+        words += f" Call {exact_function} for the model's own answers on double rows."
+    if names := [_name(forest, column) for column in _blurred_columns(forest)]:
+        more = f" and {len(names) - NAMED_IN_A_WARNING} more" * (len(names) > NAMED_IN_A_WARNING)
+        named = ", ".join(names[:NAMED_IN_A_WARNING]) + more
+        words += f" Floats cannot even tell apart all the thresholds or labels of column {named}."
+    warnings.warn(f'{words} Export with rows="double" for a file that takes only doubles.', stacklevel=3)
+
+
+def _blurred_columns(forest: Forest) -> list[int]:
+    """Those in which float rows cannot reach some branch that double rows can."""
     numeric, by_set = split_kinds(forest)
     blurred = set()
     for column, splits in grouped(forest.shapes.feature, numeric).items():
@@ -25,16 +47,10 @@ def warn_of_blurred_columns(forest: Forest) -> None:
         values = listed_values(forest, column, splits)
         if (round_down(values, FLOAT.dtype) != values).any():
             blurred.add(column)
-    if blurred:
-        names = [_name(forest, column) for column in sorted(blurred)]
-        more = f" and {len(names) - NAMED_IN_A_WARNING} more" * (len(names) > NAMED_IN_A_WARNING)
-        warnings.warn(
-            f"float rows cannot tell apart all the thresholds or labels of column "
-            f'{", ".join(names[:NAMED_IN_A_WARNING])}{more}; export with rows="double" to keep them apart',
-            stacklevel=3,
-        )
+    return sorted(blurred)
 
 
+@np.errstate(under="ignore")
 def float_error_bound(forest: Forest) -> float:
     """The most by which a raw score that is summed in floats can differ from the forest's own."""
     if forest.values.dtype == np.float32:

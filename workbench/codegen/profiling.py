@@ -128,6 +128,7 @@ def _count_visits(forest: Forest, matrix: np.ndarray) -> np.ndarray:
     return visits
 
 
+@np.errstate(under="ignore")
 def _from_counts(forest: Forest, source: Any, counts: np.ndarray) -> Profile:
     left, right = children(forest.shapes)
     counts = np.where(np.isfinite(counts) & (counts > 0), counts, 0.0)

@@ -76,7 +76,7 @@ def variant_entry(
     `X` holds numbers and category codes.
     """
     forest, floats_only = profile.forest, options.get("no_double", False)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         rows = X.astype(np.float64 if options.get("rows") == "double" else np.float32)
 
     def prepare() -> Built:

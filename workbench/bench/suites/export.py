@@ -1,4 +1,4 @@
-"""Exported C beside TL2cgen's: one row per call from C, and the time to build.
+"""Exported C beside TL2cgen's: one row per call from C, and the time to build; and its size on a chip.
 
 TL2cgen's builds, and its time-outs, are cached.
 """
@@ -7,12 +7,15 @@ import ctypes
 import math
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from workbench.bench.targets import Findings, Record, Target
+from workbench.codegen.emulated import ARM_TARGETS, count_instructions
 from workbench.codegen.generated import build_library, load_library, open_library
 from workbench.codegen.timing import row_loop
 from workbench.forest import Forest
@@ -20,12 +23,20 @@ from workbench.peers.scoring import tl2cgen_library
 from workbench.timing.harness import Built, Entry, agrees_with, measure
 from workbench.timing.results import Outcome
 from workbench.workloads.models import reference_model
+from workbench.workloads.tables import load_table
 
 MODELS = ("xgb", "lgb31", "rf")
 BUILD_TARGET = 10
 BUILD_LIMIT = 600.0
 START_UP = 10.0  # more than a build's process takes to start, which a time-out counts and a build does not
 ROWS = 8_192  # too many for a branch predictor to learn
+SMALL_TABLES = ("breast_cancer", "spam", "letter", "diabetes", "diamonds")
+_PACKED = {"layout": "native", "leaves_in_parent": True, "share": True}
+SMALL_BY_HAND = [
+    layout | {"thresholds": kind}
+    for layout in (_PACKED, _PACKED | {"lanes": 1}, {"layout": "ifelse", "share": True})
+    for kind in ("flint", "quantized")
+]
 ADAPTER = """
 union entry {{ int missing; {real} value; int rank; }};
 void (*tl2cgen_predict)(union entry *row, int raw, {leaf} *result);
@@ -41,7 +52,7 @@ void score(const float *row, double *out) {{
 
 
 def parts(tiny: bool) -> dict[str, Findings]:
-    return {name: _race(name, tiny) for name in MODELS}
+    return {name: _race(name, tiny) for name in MODELS} | {"flash": _flash(tiny)}
 
 
 def _race(name: str, tiny: bool) -> Findings:
@@ -59,6 +70,33 @@ def _race(name: str, tiny: bool) -> Findings:
     yield _build_target(name, timed["ours"], timed["TL2cgen"], limit)
 
 
+def _flash(tiny: bool) -> Findings:
+    """Random forests of 20 trees and depth 6, with no doubles, on a Cortex-M4."""
+    if not ARM_TARGETS["cortex-m4f"].installed:
+        yield Target(
+            "export: flash of the compact layout", None, note="needs the ARM tools of docs/export.md"
+        )
+        return
+    for name in SMALL_TABLES[:1] if tiny else SMALL_TABLES:
+        table = load_table(name, max_rows=5_000)
+        kind = RandomForestClassifier if table.n_classes else RandomForestRegressor
+        forest = Forest.from_model(kind(20, max_depth=6, random_state=0).fit(table.X, table.y))
+        variants = [{"layout": "compact"}, {}, *SMALL_BY_HAND[: 1 if tiny else None]]
+        found = [count_instructions(forest, table.X[:5], "cortex-m4f", no_double=True, **v) for v in variants]
+        yield Record(f"flash, {name}", [v | one._asdict() for v, one in zip(variants, found, strict=True)])
+        compact, auto, *by_hand = found
+        for rival, other, lead in (
+            ("auto", auto, 2),
+            ("the best by hand", min(by_hand, key=lambda one: one.flash_bytes), 1),
+        ):
+            note = (
+                f"{compact.flash_bytes:,} bytes against {other.flash_bytes:,}, "
+                f"for {compact.instructions_per_row / other.instructions_per_row:.1f} times the instructions"
+            )
+            ratio = other.flash_bytes / compact.flash_bytes
+            yield Target(f"export {name}: compact is smaller than {rival}", ratio, at_least=lead, note=note)
+
+
 def _enough_to_judge(our_seconds: float) -> float:
     """A limit a little past the target. It is rounded up so that the next run finds the time-out cached."""
     return min(BUILD_LIMIT, 30 * math.ceil((1.2 * BUILD_TARGET * our_seconds + START_UP) / 30))
@@ -66,7 +104,8 @@ def _enough_to_judge(our_seconds: float) -> float:
 
 def _our_entry(model: Any, X: np.ndarray) -> tuple[Entry, float]:
     """And the seconds from the fitted model to a shared library, with no cache."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "float rows cannot")  # these rows were floats from the start
         start, source = time.perf_counter(), Path(folder) / "exported.c"
         options = Forest.from_model(model).export_c(source)
         build_library(source.read_text(encoding="utf-8"), Path(folder))

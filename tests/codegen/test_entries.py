@@ -1,0 +1,133 @@
+"""The entry points for double rows and for classes, and the compact layout's size."""
+
+import ctypes
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn import ensemble
+from xgboost import XGBClassifier
+
+from exported import Case, assert_equal_to_twin, assert_same_bits, score
+from random_forests import edge_rows, random_forest
+from source_libraries import classes, numbers
+from workbench import BARTClassifier, Forest, ForestBuilder, load_dataset
+from workbench.codegen.compiler import object_bytes
+from workbench.codegen.generated import load_library
+from workbench.forest.schema import Choice
+
+pytestmark = pytest.mark.filterwarnings("ignore:float rows cannot")
+LAYOUTS = ["auto", "ifelse", "native", "mixed", "masks", "compact"]
+
+
+def exported(forest, folder, **options):
+    forest.export_c(folder / "model.c", **options)
+    return (folder / "model.c").read_text(encoding="utf-8")
+
+
+def test_double_rows_get_the_librarys_answers_where_float_rows_do_not(tmp_path):
+    table = load_dataset("diamonds")[::20]
+    X = table[["carat", "depth", "table", "x", "y", "z"]].to_numpy()
+    model = ensemble.HistGradientBoostingRegressor(max_iter=10).fit(X, table["price"])
+    forest = Forest.from_model(model)
+    (rounded, _), (exact, _) = score(tmp_path, [Case(forest, X), Case(forest, X, suffix="_double")])
+    assert_same_bits(exact, model.predict(X))
+    assert (rounded != exact).any()
+    with pytest.warns(UserWarning, match="rounding can change a leaf. Call gem_predict_double"):
+        head = exported(forest, tmp_path, name="gem").partition("*/")[0]
+    assert "another leaf" in head and "gem_predict_double" in head
+    with pytest.warns(UserWarning, match="change a leaf. Export with"):
+        assert "another leaf" in exported(forest, tmp_path, no_double=True)
+
+
+def test_both_kinds_of_row_equal_the_twin_whichever_the_trees_read(tmp_path):
+    cases = []
+    for seed in range(24):
+        forest = random_forest(seed, dtype="float64", max_leaves=8, n_trees=5)
+        X = edge_rows(forest, 120, seed)
+        cases += [Case(forest, X, {"layout": LAYOUTS[seed % 6]}, suffix) for suffix in ("", "_double")]
+    assert_equal_to_twin(score(tmp_path, cases), cases)
+    read_floats = ["stand_in" in (tmp_path / f"m{n}.c").read_text() for n in range(0, 48, 2)]
+    assert 6 <= sum(read_floats) <= 18
+
+
+def test_a_row_too_wide_to_copy_still_exports(tmp_path):
+    builder = ForestBuilder(70_000)
+    builder.add_tree(builder.split(5, 0.1, builder.leaf(0), builder.leaf(1)))
+    with pytest.warns(UserWarning, match="change a leaf. Export with"):
+        assert "predict_double" not in exported(builder.build(), tmp_path)
+
+
+def classifiers():
+    X, y = numbers()
+    X, small = np.nan_to_num(X), {"n_estimators": 2, "max_depth": 3, "random_state": 0}
+    two, three = classes(y, 2), classes(y, 3)
+    models = [
+        ensemble.RandomForestClassifier(**small | {"max_depth": None}).fit(X, two),  # with ties
+        ensemble.RandomForestClassifier(**small).fit(X, np.c_[three, two]),
+        ensemble.GradientBoostingClassifier(**small).fit(X, two),
+        ensemble.IsolationForest(n_estimators=3, contamination=0.2, random_state=0).fit(X),
+        XGBClassifier(**small).fit(X, three),
+        XGBClassifier(**small).fit(X, np.c_[two, three == 1]),
+        LGBMClassifier(objective="multiclassova", verbose=-1, **small).fit(X, three),
+    ]
+    return X, [*map(Forest.from_model, models), BARTClassifier(5, 20, 5, 1, 1, 0).fit(X, three).forest_]
+
+
+def test_the_class_is_the_one_that_the_forest_picks(tmp_path):
+    X, forests = classifiers()
+    for forest in forests:
+        library = load_library(exported(forest, tmp_path, layout="compact")).loaded
+        suffix, counts = "_double" * (forest.rules.dtype == "float64"), forest.choice.class_counts
+        rows = X.astype(forest.rules.dtype, order="C")
+        if counts:
+            picked = np.empty((len(X), len(counts)), np.intc)
+            for row, out in zip(rows, picked, strict=True):
+                library[f"model_predict_classes{suffix}"](row.ctypes, out.ctypes)
+            picked += np.cumsum([0, *counts[:-1]], dtype=np.intc)
+        else:
+            picked = [library[f"model_predict_class{suffix}"](row.ctypes) for row in rows]
+        assert len(np.unique(picked)) > 1
+        np.testing.assert_array_equal(np.array(forest.classes)[picked], forest.predict_class(X), str(forest))
+
+
+def test_a_cut_just_below_zero_keeps_its_tie_in_floats(tmp_path):
+    builder = ForestBuilder(1, link="sigmoid", classes=["no", "yes"])
+    builder.add_tree(builder.split(0, 0.5, builder.leaf(-1), builder.leaf(0)))
+    forest = replace(builder.build(), choice=Choice("raw", -5e-324))
+    pick = load_library(exported(forest, tmp_path, no_double=True)).loaded.model_predict_class
+    assert [pick(ctypes.byref(ctypes.c_float(x))) for x in (0, 1)] == [0, 1]
+
+
+def test_compact_is_smaller_than_the_other_layouts_at_their_smallest(tmp_path):
+    table = load_dataset("glass")
+    model = ensemble.RandomForestClassifier(20, max_depth=6, random_state=0)
+    forest = Forest.from_model(model.fit(table.drop(columns="Type"), table["Type"]))
+    packed = {"layout": "native", "leaves_in_parent": True, "share": True}
+    others = [{}, *(packed | {"thresholds": kind} for kind in ("flint", "quantized"))]
+    source = exported(forest, tmp_path, layout="compact")
+    assert object_bytes(source) < 0.7 * min(object_bytes(exported(forest, tmp_path, **o)) for o in others)
+
+
+def test_squeezed_tables_are_read_back_within_their_bounds(tmp_path):
+    large = {"n_trees": 12, "max_leaves": 300, "n_features": 7, "n_outputs": 3}
+    forests = [random_forest(seed, width=1 + seed % 2, **large) for seed in range(6)]
+    for forest in forests[:4]:
+        forest.values[:] = (forest.values / np.abs(forest.values).max()).round(1)
+    cases = [Case(forest, edge_rows(forest, 100), {"layout": "compact"}) for forest in forests]
+    checked = ("cc", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+    assert_equal_to_twin(score(tmp_path, cases, checked), cases)
+    program = (tmp_path / "main.c").read_text()
+    assert all(f"_{name}_at, " in program for name in ("leaves", "vectors"))  # both shared and packed
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_file_does_not_depend_on_numpys_error_settings(layout, tmp_path):
+    forest = random_forest(5, dtype="float64", sum_dtype="float64", n_codes=5, max_leaves=8, n_draws=2)
+    forest.values[::3], forest.shapes.threshold[::4] = 1e-320, 1e-60
+    X = edge_rows(forest, 20)
+    for options in ({}, {"no_double": True, "profile": X}, {"rows": "double"}):
+        with np.errstate(all="raise"):
+            strict = exported(replace(forest), tmp_path, layout=layout, **options)
+        assert strict == exported(forest, tmp_path, layout=layout, **options)
