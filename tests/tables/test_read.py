@@ -95,7 +95,8 @@ def test_options_settle_doubts(read):
 
 
 def test_one_column_shows_the_decimal_mark_of_the_others(read):
-    assert read("a;b;c\n1,5;1,200;1.200\n").iloc[0].tolist() == [1.5, 1.2, 1200]
+    with pytest.warns(TableWarning, match="Column 'c'.*marking thousands.*`decimal`"):
+        assert read("a;b;c\n1,5;1,200;1.200\n").iloc[0].tolist() == [1.5, 1.2, 1200]
 
 
 def test_na_is_missing_except_among_codes(read):
@@ -106,7 +107,7 @@ def test_na_is_missing_except_among_codes(read):
 
 def test_a_new_file_is_read_by_the_saved_columns(read):
     columns = learn_columns(read("day;code;price\n13/01/1970;007;1,5\n14/01/1970;7;2\n15/01/1970;x;2\n"))
-    new = read("extra,PRICE,code,day\n01/02/2024,1.200,007,01/02/1970\n", columns=columns)
+    new = read("extra;PRICE;code;day\n01/02/2024;1.200;007;01/02/1970\n", columns=columns)
     assert_array_equal(encode(columns, new), [[31 * 86_400, 0, 1200]])
     with pytest.raises(ValueError, match=r"new\.csv has no column 'day'"):
         read("code,price\n1,2\n", "new.csv", columns=columns)

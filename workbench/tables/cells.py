@@ -1,138 +1,156 @@
-"""The cells of a text file or a worksheet, as text under their header."""
+"""The cells under a file's header, block by block, with its rows checked against that header."""
 
-import csv
-import gzip
 import re
 import unicodedata
-import warnings
-import zipfile
-from collections import Counter
-from itertools import chain, islice, zip_longest
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from workbench.tables.labels import TableWarning, find_names, listed
+from workbench.tables.header import Head
+from workbench.tables.labels import listed, warn
+from workbench.tables.numbers import read_number
+from workbench.tables.rows import HEAD_LINES, Rows, Sheet, TextFile
 
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
-_MOST_TITLE_ROWS, _SAMPLE_LINES, _BLOCK_ROWS = 30, 200, 20_000
-
-
-def delimited_cells(path: Path, encoding: str) -> pd.DataFrame:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    blocks, reader = [], None
-    try:
-        with opener(path, "rt", encoding=encoding) as file:
-            head = list(islice(file, _SAMPLE_LINES))
-            reader = csv.reader(
-                chain(head, file), delimiter=_separator(head), skipinitialspace=True, strict=True
-            )
-            while rows := list(islice(reader, _BLOCK_ROWS)):
-                # A null is a cell that its row was too short to hold.
-                columns = {str(j): pa.array(cells, pa.string()) for j, cells in enumerate(zip_longest(*rows))}
-                blocks.append(pa.table(columns))
-    except UnicodeError:
-        raise ValueError(
-            f"{path.name} is not {encoding.removesuffix('-sig').upper()} text. Save it as CSV UTF-8, xlsx or "
-            "Parquet, or give its `encoding`, such as cp1252 or utf-16."
-        ) from None
-    except csv.Error as error:
-        where = f" at or before line {reader.line_num}" if reader else ""
-        raise ValueError(f"{path.name} has a stray quotation mark or a huge cell{where}: {error}.") from None
-    except (LookupError, EOFError, gzip.BadGzipFile) as error:
-        raise ValueError(f"{path.name} cannot be read: {error}.") from None
-    grid = pa.concat_tables(blocks, promote_options="default").to_pandas() if blocks else pd.DataFrame()
-    return _under_header(grid, path.name)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.I)
+_FOOT_ROWS = 3  # notes may follow the totals
 
 
-def _separator(head: list[str]) -> str:
-    """The one that splits most lines alike. csv.Sniffer is misled by titles and by decimal commas."""
-    lines = [line for line in head if line.strip()]
+class Lines:
+    """Counts lines, and keeps the first few for a message."""
 
-    def evenness(separator: str) -> tuple[int, bool]:
-        width, rows = Counter(map(len, csv.reader(lines, delimiter=separator))).most_common(1)[0]
-        # Commas also turn up inside cells, so they lose a tie.
-        return (rows, separator != ",") if width > 1 else (0, False)
+    def __init__(self) -> None:
+        self.count, self.first = 0, list[int]()
 
-    return max(",\t;|", key=evenness) if lines else ","
+    def add(self, lines: np.ndarray) -> None:
+        self.count, self.first = self.count + len(lines), (self.first + lines[:5].tolist())[:5]
+
+    def __str__(self) -> str:
+        more = f" and {self.count - 5:,} more" if self.count > 5 else ""
+        return f"line{'s' * (self.count > 1)} {listed(self.first)}{more}"
 
 
-def sheet_cells(path: Path, sheet: str | None) -> pd.DataFrame:
-    try:
-        sheets = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+class Cells:
+    def __init__(
+        self,
+        source: TextFile | Sheet,
+        file: str,
+        header: tuple[int, int] | None,
+        keep_empty: bool,
+        missing: Sequence[str],
+        expected: Sequence[str],
+        labelled: Sequence[str],
+    ) -> None:
+        self._source, self._file, self._keep_empty = source, file, keep_empty
+        self.separator = source.separator
+        head = dict(islice(self._filled_rows(header[0] if header else 0), HEAD_LINES))
+        if header and header[0] and header[0] not in head:
+            raise ValueError(f"`header` names line {header[0]}, but {file} has nothing there.")
+        if not head:
+            raise ValueError(f"{file} is empty.")
+        top, self._last_of_header = (
+            header or (Head(head, source.spaced, missing).find(file, expected, labelled),) * 2
         )
-    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
-        raise ValueError(f"{path.name} cannot be read as an xlsx workbook: {error}.") from None
-    filled = [name for name, cells in sheets.items() if cells.size]
-    if not filled:
-        raise ValueError(f"{path.name} is empty.")
-    if sheet is None:
-        sheet = max(filled, key=lambda name: sheets[name].size)
-        if len(filled) > 1:
-            message = (
-                f"{path.name} has sheets {listed(filled)}. The largest, {sheet!r}, was read; see `sheet`."
+        if top:
+            names = [unicodedata.normalize("NFC", name) for name in head[top]]
+        else:
+            names = [""] * max(map(len, head.values()))
+        self._width = len(names)
+        self._kept = self._used(names, [row for line, row in head.items() if line > self._last_of_header])
+        self._needed = self._kept[-1] + 1  # a row with fewer cells is short
+        self.names = [names[j] or (f"Unnamed: {j}" if top else f"column_{j + 1}") for j in self._kept]
+        if not header and (unnamed := [j + 1 for j in self._kept[1:] if not names[j]]):
+            warn(f"Column {listed(unnamed)} of {file} has no name on line {top}. Is that line the `header`?")
+
+    def _filled_rows(self, first: int) -> Iterator[tuple[int, list[str]]]:
+        for rows in self._source.blocks():
+            chosen = np.flatnonzero(_any_filled(rows.columns, len(rows.lines)) & (rows.lines >= first))[
+                :HEAD_LINES
+            ]
+            columns = [column.take(chosen).fill_null("").to_pylist() for column in rows.columns]
+            for i, row in zip(chosen, zip(*columns, strict=True), strict=True):
+                yield int(rows.lines[i]), [cell.strip() for cell in row[: rows.lengths[i]]]
+
+    def _used(self, names: list[str], head: list[list[str]]) -> list[int]:
+        """The columns that have a name, or a cell anywhere in the file."""
+        unused = {
+            j for j, name in enumerate(names) if not name and not any(any(row[j : j + 1]) for row in head)
+        }
+        for rows in self._body() if unused else ():
+            unused -= {j for j in unused if _any_filled([rows.columns[j]], len(rows.lines)).any()}
+        return [j for j in range(len(names)) if j not in unused]
+
+    def _body(self) -> Iterator[Rows]:
+        for rows in self._source.blocks():
+            rows = rows.where(rows.lines > self._last_of_header)
+            lacking = [pa.nulls(len(rows.lines), pa.large_string())] * (self._width - len(rows.columns))
+            yield rows._replace(columns=rows.columns + lacking)
+
+    def blocks(self) -> Iterator[list[pa.Array]]:
+        """At least one block. It can be gone through again."""
+        skipped, short, n_rows = Lines(), Lines(), 0
+        foot: deque[tuple[int, int, list[str]]] = deque(maxlen=_FOOT_ROWS)
+        for rows in self._body():
+            is_row = _any_filled(rows.columns, len(rows.lines)) | (rows.lengths == 1) & (self._width == 1)
+            short.add(rows.lines[is_row & (rows.lengths < self._needed)])
+            # Blank lines that end the file are no rows, and shift none.
+            is_line = np.arange(len(is_row)) <= np.flatnonzero(np.append(True, rows.lengths > 0))[-1] - 1
+            skipped.add(rows.lines[is_line & ~is_row & (not self._keep_empty)])
+            rows = rows.where(is_line if self._keep_empty else is_row)
+            n = len(rows.lines)
+            for i in np.flatnonzero(_any_filled(rows.columns[self._width :], n))[:1]:
+                raise self._uneven(n_rows + i + 1, rows.lines[i], rows.row(i))
+            foot.extend(
+                (n_rows + i + 1, rows.lines[i], rows.row(i)) for i in range(max(n - _FOOT_ROWS, 0), n)
             )
-            warnings.warn(message, TableWarning, stacklevel=3)
-    elif sheet not in filled:
-        raise ValueError(f"{path.name} has no table on a sheet {sheet!r}. It has {listed(filled)}.")
-    return _under_header(sheets[sheet].fillna("").map(_spelled), path.name)
+            n_rows += n
+            yield [rows.columns[j] for j in self._kept]
+        self._check_foot(list(foot), short, rows.is_cut_off)
+        self.skipped, self.short = skipped, short
 
+    def _check_foot(self, foot: list[tuple[int, int, list[str]]], short: Lines, is_cut_off: bool) -> None:
+        for number, _, row in foot:
+            for name, j in zip(self.names, self._kept, strict=True):
+                if number > 1 and j < len(row) and _TOTAL.fullmatch(row[j]) and self._count(j, row[j]) == 1:
+                    raise ValueError(
+                        f"{self._file} ends with a row of totals ({row[j]!r} in column {name!r}). "
+                        "Delete that row."
+                    )
+        # Where all the rows above are whole, short ones at the foot are a note or a cut-off line.
+        if 0 < short.count < foot[-1][0] and [line for _, line, _ in foot[-short.count :]] == short.first:
+            number, line, row = foot[-short.count]
+            if is_cut_off or (len(row) == 1 and self._needed > 2 and not read_number(row[0])):
+                raise self._uneven(number, line, row)
 
-def _spelled(cell: object) -> str:
-    """A stored 1.234 gets a fourth decimal, so that its point is never taken to mark thousands."""
-    text = str(cell)
-    return f"{text}0" if isinstance(cell, float) and text[-4:-3] == "." else text
+    def _count(self, j: int, cell: str) -> int:
+        matches = (pc.equal(pc.utf8_trim_whitespace(rows.columns[j]), cell) for rows in self._body())
+        return sum(found.true_count for found in matches)
 
-
-def _under_header(grid: pd.DataFrame, file: str) -> pd.DataFrame:
-    """Drop empty rows and the titles above the header, and refuse rows that do not fit under it."""
-    grid = grid.apply(lambda column: column.str.strip())
-    filled = (grid.notna() & (grid != "")).to_numpy(bool)
-    grid, filled = grid[filled.any(axis=1)], filled[filled.any(axis=1)]
-    if grid.empty:
-        raise ValueError(f"{file} is empty.")
-    top = _header_row(grid, filled)
-    names = [unicodedata.normalize("NFC", name) for name in grid.iloc[top].fillna("")]
-    body, filled = grid.iloc[top + 1 :], filled[top + 1 :]
-    _check_row_lengths(body, filled, int(grid.iloc[top].count()), max(np.flatnonzero(names).tolist()), file)
-    kept = [j for j, name in enumerate(names) if name or filled[:, j].any()]
-    names = [names[j] or f"Unnamed: {j}" for j in kept]
-    _check_header(names, file)
-    return body.iloc[:, kept].set_axis(names, axis=1).reset_index(drop=True)
-
-
-def _header_row(grid: pd.DataFrame, filled: np.ndarray) -> int:
-    """The first row that is more than a title, a `key, value` note or a few group names."""
-    filled = filled[:, filled.any(axis=0)]
-    extents = filled.shape[1] - np.argmax(filled[:, ::-1], axis=1)
-    width = int(np.ceil(np.median(extents[len(extents) // 2 :])))
-    for row in range(min(len(grid), _MOST_TITLE_ROWS)):
-        count = filled[row].sum()
-        if count > max(2, width / 2) or (extents[row] >= width and count >= width - 1):
-            holds_data = any(_NUMBER.fullmatch(cell) and len(cell) != 4 for cell in grid.iloc[row].dropna())
-            return 0 if holds_data else row
-    return 0
-
-
-def _check_row_lengths(
-    body: pd.DataFrame, filled: np.ndarray, width: int, last_named: int, file: str
-) -> None:
-    lengths = body.count(axis=1).to_numpy()
-    ragged = np.flatnonzero((lengths <= last_named) | filled[:, width:].any(axis=1))
-    if len(ragged):
-        row = body.iloc[ragged[0]].dropna().tolist()
-        raise ValueError(
-            f"Data row {ragged[0] + 1} of {file} has {len(row)} cells, but the header has {width}: "
-            f"{listed(row)}. Look for a note, a cut-off line or a separator without quotes."
+    def _uneven(self, number: int, line: int, row: list[str]) -> ValueError:
+        return ValueError(
+            f"Data row {number} (line {line}) of {self._file} has {len(row)} cells, but the header has "
+            f"{self._width}: {listed(row)}. Look for a note, a cut-off line or a separator without quotes, "
+            "or give the `header`."
         )
 
+    def warn(self, of_skipped: bool) -> None:
+        """Of what the last whole pass met."""
+        if self.short.count:
+            warn(f"{self._file} lacks the last cells of {self.short}. They are read as missing.")
+        if self.skipped.count and of_skipped:
+            warn(
+                f"{self._file} has nothing on {self.skipped}, so the rows that follow move up. "
+                "To keep an empty row as a row of missing cells, use `keep_empty`."
+            )
 
-def _check_header(names: list[str], file: str) -> None:
-    if all(_NUMBER.fullmatch(name) for name in names):
-        numbers = [float(name.replace(",", ".")) for name in names]
-        if numbers != sorted(set(numbers)) or not all(name.isdigit() for name in names):
-            raise ValueError(f"{file} has no header: its first row is {listed(names)}. Add the column names.")
-    find_names(names, names, file)
+
+def _any_filled(columns: Sequence[pa.Array], n_rows: int) -> np.ndarray:
+    filled = np.zeros(n_rows, dtype=bool)
+    for column in columns:
+        if filled.all():
+            break
+        filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).fill_null(0).to_numpy() > 0
+    return filled

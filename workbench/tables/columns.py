@@ -22,3 +22,5 @@ class Column:
     labels_in_arrays: bool = False  # a plain array holds labels here, not codes
     # How the training table wrote it: settles new cells that read two ways, like 1,200 or 01/02/2024.
     notation: Notation | None = None
+    percent: bool | None = None  # whether it held 5% for 0.05. None: the model did not record it
+    missing: tuple[str, ...] = ()  # the user's own words for a missing cell

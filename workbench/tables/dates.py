@@ -11,76 +11,67 @@ from workbench.tables.columns import Notation
 _TIME = (
     r"(?P<time>(?:T|,? +)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AP]M)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?"
 )
-_MONTH = (
-    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
-)
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_YEAR_FIRST = re.compile(rf"\d{{4}}([-/.])\d\d?\1\d\d?{_TIME}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])", re.I)
-_YEAR_LAST = re.compile(rf"(?!\d\.\d\d?\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{{4}}|\d\d){_TIME}", re.I)
-_NAMED_MONTH = re.compile(
-    rf"(?:[a-z]{{3,9}},? )?(?:{_DAY}[- ]?{_MONTH}[- ]?(?:\d\d)?\d\d|{_MONTH} (?:{_DAY},? )?\d{{4}}){_TIME}",
-    re.I,
-)
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_NAME = rf"(?P<month>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+_DAY, _YEAR, _WEEKDAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)", "(?:[a-z]{3,9},? )?"
+_FORMS = [
+    re.compile(form, re.I)
+    for form in (
+        rf"(?P<year>\d{{4}})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?){_TIME}",
+        rf"(?P<first>\d\d?)([-/.])(?P<second>\d\d?)\2{_YEAR}{_TIME}",
+        rf"{_WEEKDAY}{_DAY}[- ]?{_NAME}[- ]?{_YEAR}{_TIME}",
+        rf"{_WEEKDAY}{_NAME} (?:{_DAY},? )?(?P<year>\d{{4}}){_TIME}",
+        rf"{_NAME}-{_YEAR}",
+        r"(?P<year>(?:19|20)\d\d)-(?P<month>0[1-9]|1[0-2])",
+        r"(?P<month>0?[1-9]|1[0-2])/(?P<year>(?:19|20)\d\d)",
+    )
+]
 _ZONE = re.compile(r":\d\d.*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$")
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:[0-5]\d:[0-5]\d(\.\d+)?|-?\d+ days|[012]?\d:[0-5]\d")
+_CLOCK = re.compile(r"(0?[1-9]|1[0-2])(:[0-5]\d(?::[0-5]\d)?) ?([AP])M", re.I)
 
 
-def is_date(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH))
+def date_parts(cell: str) -> dict[str, str] | None:
+    return next((match.groupdict("") for form in _FORMS if (match := form.fullmatch(cell))), None)
 
 
-def is_duration(cell: str) -> bool:
-    return _DURATION.fullmatch(cell) is not None
+def order_shown(parts: dict[str, str]) -> str | None:
+    """The order of day and month that a date proves, or that it could be read two ways."""
+    first, second = int(parts.get("first", 0)), int(parts.get("second", 0))
+    if max(first, second) > 12:
+        return "day first" if first > 12 else "month first"
+    return "doubtful order" if first != second else None
 
 
-def read_durations(cells: Sequence[str]) -> pd.Index:
-    if strays := [cell for cell in cells if not is_duration(cell)]:
-        raise ValueError(f"holds durations, but also {strays[0]!r}")
-    return pd.to_timedelta([f"{cell}:00" if cell.count(":") == 1 else cell for cell in cells])
-
-
-def read_dates(cells: Sequence[str], known: Notation | None) -> tuple[pd.Index, Notation | None]:
-    """The dates, and the order of day and month if it matters. `known` settles cells that read two ways."""
-    if strays := [cell for cell in cells if not is_date(cell)]:
-        raise ValueError(f"holds dates, but also {strays[0]!r}")
-    matches = [_YEAR_LAST.fullmatch(cell) for cell in cells]
-    order = _order([match for match in matches if match], known)
-    texts = np.array(
-        [_year_first(match, order) if match else cell for cell, match in zip(cells, matches, strict=True)],
-        dtype=object,
-    )
-    dates = pd.Series(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").as_unit("us"))
+def read_dates(dates: Sequence[dict[str, str]], order: Notation | None) -> pd.DatetimeIndex:
+    """NaT for a date that is not real. `order` settles those that read two ways."""
+    texts = np.array([_year_first(parts, order) for parts in dates], dtype=object)
+    read = pd.Series(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").as_unit("us"))
     # The general parser is slow, and would rescue a month of 13 by swapping it with the day.
-    has_words = np.array([re.search("[a-z]{2}", text, re.I) is not None for text in texts], dtype=bool)
-    wordy = dates.isna().to_numpy() & has_words
-    if wordy.any():
-        dates[wordy] = pd.to_datetime(texts[wordy], format="mixed", utc=True, errors="coerce").as_unit("us")
-    if dates.isna().any():
-        raise ValueError(f"holds {cells[int(np.argmax(dates.isna()))]!r}, which is not a real date")
-    zoned = any(_ZONE.search(cell) for cell in cells)
-    return pd.DatetimeIndex(dates if zoned else dates.dt.tz_localize(None)), order
+    wordy = [i for i in np.flatnonzero(read.isna()) if re.search(r"-(0\d|1[012])-.*[a-z]{2}", texts[i], re.I)]
+    if wordy:
+        read[wordy] = pd.to_datetime(texts[wordy], format="mixed", utc=True, errors="coerce").as_unit("us")
+    return pd.DatetimeIndex(read if any(map(_ZONE.search, texts)) else read.dt.tz_localize(None))
 
 
-def _order(matches: Sequence[re.Match[str]], known: Notation | None) -> Notation | None:
-    day_first = next((match[0] for match in matches if int(match[1]) > 12), None)
-    month_first = next((match[0] for match in matches if int(match[3]) > 12), None)
-    if day_first and month_first:
-        raise ValueError(f"mixes day-first and month-first dates, as in {day_first!r} and {month_first!r}")
-    if day_first or month_first:
-        return "day first" if day_first else "month first"
-    if known in ("day first", "month first"):
-        return known
-    if doubtful := [match[0] for match in matches if int(match[1]) != int(match[3])]:
-        raise ValueError(
-            f"holds dates such as {doubtful[0]!r}, whose day and month could be either way round "
-            "(write them as year-month-day, or say which with `day_first`)"
-        )
-    return None
-
-
-def _year_first(match: re.Match[str], order: Notation | None) -> str:
-    day, month = (match[1], match[3]) if order == "day first" else (match[3], match[1])
-    year = int(match[4])
-    if len(match[4]) == 2:
+def _year_first(parts: dict[str, str], order: Notation | None) -> str:
+    if "first" in parts:
+        day, month = parts["second"], parts["first"]
+        if int(month) > 12 or (order == "day first" and int(day) <= 12):
+            day, month = month, day
+    else:
+        day, month = parts.get("day") or "1", parts["month"].lower()
+    year = int(parts["year"])
+    if len(parts["year"]) == 2:
         year += 1900 if year >= 69 else 2000  # as POSIX strptime does
-    return f"{year:04}-{month:0>2}-{day:0>2}{(match['time'] or '').lstrip(',')}"
+    number = _MONTHS.index(month) + 1 if month in _MONTHS else month
+    return f"{year:04}-{number:0>2}-{day:0>2}{parts.get('time', '').lstrip(',')}"
+
+
+def as_duration(cell: str) -> str | None:
+    """A duration, or a time of day, as pandas reads it."""
+    if clock := _CLOCK.fullmatch(cell):
+        cell = f"{int(clock[1]) % 12 + 12 * (clock[3] in 'Pp')}{clock[2]}"
+    if not _DURATION.fullmatch(cell):
+        return None
+    return f"{cell}:00" if cell.count(":") == 1 else cell

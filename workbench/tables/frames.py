@@ -1,35 +1,49 @@
 """Learning and encoding tables that hold more than numbers."""
 
+import json
 import unicodedata
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from workbench.tables.columns import Column, Label, Notation
+from workbench.tables.columns import Column, Label
 from workbench.tables.encode import check_width
-from workbench.tables.labels import TableWarning, Unseen, as_label, find_names, label_codes, listed, title
-from workbench.tables.text import TextColumn, TextKind
+from workbench.tables.evidence import Evidence, Hints, Kind, Style
+from workbench.tables.labels import Unseen, as_label, find_names, label_codes, listed, title, warn
+from workbench.tables.text import TextColumn, as_text
 
 MAX_LEVELS = 5000
-NOTATIONS = "notations"  # the key in DataFrame.attrs under which read_table says how columns were written
+_WRITTEN = "written"  # the key in DataFrame.attrs under which read_table says how the file was written
 _FEWEST_ROWS_FOR_IDENTIFIER = 20
+
+
+def remember(table: pd.DataFrame, styles: Mapping[Any, Style | Column], missing: Sequence[str]) -> None:
+    """Leave a note for a model that is fitted on the table. It is text, as pandas copies it at every step."""
+    written = {str(name): [style.notation, style.percent] for name, style in styles.items()}
+    table.attrs[_WRITTEN] = json.dumps([written, list(missing)])
+
+
+def _recall(table: pd.DataFrame | np.ndarray) -> tuple[dict[str | None, Style], tuple[str, ...]]:
+    written, missing = json.loads(getattr(table, "attrs", {}).get(_WRITTEN, "[{}, []]"))
+    return {name: Style(*style) for name, style in written.items()}, tuple(missing)
 
 
 def learn_frame(table: pd.DataFrame | np.ndarray) -> tuple[Column, ...]:
     frame = pd.DataFrame(table)
     names: list[Any] = [None] * frame.shape[1]
-    notations = {}
     if isinstance(table, pd.DataFrame):
         names = [str(name) for name in frame.columns]
         find_names(names, names)
-        notations = table.attrs.get(NOTATIONS, {})
-    return tuple(
-        _learn(name, title(name, j), frame.iloc[:, j], notations.get(name)) for j, name in enumerate(names)
+    styles, missing = _recall(table)
+    learnt = (
+        _learn(name, title(name, j), frame.iloc[:, j], styles.get(name, Style()))
+        for j, name in enumerate(names)
     )
+    return tuple(replace(column, missing=missing) for column in learnt)
 
 
 def encode_frame(columns: Sequence[Column], table: pd.DataFrame | np.ndarray, unseen: Unseen) -> np.ndarray:
@@ -37,6 +51,8 @@ def encode_frame(columns: Sequence[Column], table: pd.DataFrame | np.ndarray, un
     is_frame = isinstance(table, pd.DataFrame)
     positions = match_columns(columns, frame.columns if is_frame else pd.RangeIndex(frame.shape[1]))
     dtypes = frame.dtypes.to_numpy()[positions]
+    if is_frame and (_WRITTEN in table.attrs or any(column.percent for column in columns)):
+        _check_percentages(columns, table, positions)
     if all(
         column.kind == "number" and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
         for column, dtype in zip(columns, dtypes, strict=True)
@@ -56,6 +72,22 @@ def encode_frame(columns: Sequence[Column], table: pd.DataFrame | np.ndarray, un
     return encoded
 
 
+def _check_percentages(columns: Sequence[Column], frame: pd.DataFrame, positions: list[int]) -> None:
+    """Cells that are numbers already no longer show whether 5 or 0.05 stands for 5%."""
+    styles, names = _recall(frame)[0], frame.columns.tolist()
+    for j, (column, position) in enumerate(zip(columns, positions, strict=True)):
+        is_percent = styles.get(str(names[position]), Style()).percent
+        if {column.percent, is_percent} == {True, False}:
+            raise ValueError(
+                f"Only one of X and the training table had percent signs in {title(column.name, j)}. "
+                "Read X with read_table(..., columns=model.columns_), and give `percent`."
+            )
+        if column.percent and is_percent is None:
+            cells = frame.iloc[:, position]
+            if cells.dtype.kind in "iuf" and (cells.abs() > 1).any():
+                warn(f"X holds numbers above 1 in {title(column.name, j)}, where the model takes 5% as 0.05.")
+
+
 def match_columns(columns: Sequence[Column], present: pd.Index, owner: str = "X") -> list[int]:
     """Where each column is: by name when both sides have names, else by position."""
     names = [column.name for column in columns if column.name is not None]
@@ -66,7 +98,7 @@ def match_columns(columns: Sequence[Column], present: pd.Index, owner: str = "X"
     return find_names(names, [str(name) for name in present], owner)
 
 
-def text_kind(column: Column) -> TextKind:
+def text_kind(column: Column) -> Kind:
     """What text in this column has to be read as."""
     if column.labels is not None:
         return "text"
@@ -108,7 +140,13 @@ def _is_typed(cells: pd.Series) -> bool:
     return cells.dtype.kind in "biufmM"
 
 
-def _learn(name: str | None, where: str, cells: pd.Series, notation: Notation | None) -> Column:
+def _read(text: TextColumn, evidence: Evidence) -> tuple[pd.Series, Style]:
+    values = text.read(evidence)
+    style = evidence.settle(Hints())
+    return pd.Series(values(style)), style
+
+
+def _learn(name: str | None, where: str, cells: pd.Series, style: Style) -> Column:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         if cells.cat.ordered:
             return _category(name, where, list(cells.cat.categories), ordered=True)
@@ -117,18 +155,19 @@ def _learn(name: str | None, where: str, cells: pd.Series, notation: Notation | 
         return _category(name, where, used, ordered=False)
     cells = _settle(cells, where)
     if not _is_typed(cells):
-        text = TextColumn(cells, where)
-        cells, notation = text.convert(text.guess_kind(), notation)
+        text = TextColumn(as_text(cells))
+        if (kind := text.guess_kind(where)) != "text":
+            cells, style = _read(text, Evidence(where, kind))
     if cells.dtype.kind == "b":
         return Column(name, "boolean")
     if cells.dtype.kind == "M":
-        return Column(name, "date", notation=notation)
+        return Column(name, "date", notation=style.notation)
     if cells.dtype.kind == "m":
         return Column(name, notation="duration")
     if _is_typed(cells):
         if name is not None:
             _warn_of_counter(where, cells)
-        return Column(name, notation=notation)
+        return Column(name, notation=style.notation, percent=bool(style.percent))
     distinct = cells.dropna().unique()
     _warn_of_labels(where, len(distinct), cells.count())
     _warn_of_spellings(where, distinct[:MAX_LEVELS])
@@ -158,8 +197,7 @@ def _warn_of_spellings(where: str, labels: Sequence[Any]) -> None:
             label
         )
     if alike := next((group for group in spellings.values() if len(group) > 1), None):
-        message = f"The labels {listed(alike)} in {where} look alike, but are kept apart."
-        warnings.warn(message, TableWarning, stacklevel=2)
+        warn(f"The labels {listed(alike)} in {where} look alike, but are kept apart.")
 
 
 def _warn_of_counter(where: str, cells: pd.Series) -> None:
@@ -174,11 +212,9 @@ def _warn_of_counter(where: str, cells: pd.Series) -> None:
 
 
 def _warn_of_identifier(where: str, reason: str) -> None:
-    warnings.warn(
+    warn(
         f"C{where[1:]} {reason}, so it is likely an identifier. "
-        "Drop it with X.drop(columns=...), or with the fit notebook's `drop` parameter.",
-        TableWarning,
-        stacklevel=2,
+        "Drop it with X.drop(columns=...), or with the fit notebook's `drop` parameter."
     )
 
 
@@ -190,7 +226,10 @@ def _numbers(column: Column, where: str, cells: pd.Series) -> np.ndarray:
     if cells.isna().all():
         return np.full(len(cells), np.nan)
     if not _is_typed(cells):
-        cells, _ = TextColumn(cells, where).convert(text_kind(column), column.notation)
+        text = TextColumn(as_text(cells), column.missing)
+        cells, _ = _read(text, Evidence(where, text_kind(column), column))
+        if cells.isna().all():
+            return np.full(len(cells), np.nan)
     if (cells.dtype.kind == "M") != (column.kind == "date"):
         wanted = "dates" if column.kind == "date" else "numbers"
         raise ValueError(f"The model needs {wanted} in {where}, but X holds {cells.dropna().iloc[0]} there.")

@@ -1,5 +1,6 @@
 """Matching cells to the labels of a category, and names to the columns of a table."""
 
+import difflib
 import re
 import unicodedata
 import warnings
@@ -21,6 +22,10 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 
 class TableWarning(UserWarning):
     """The table was read, but something in it deserves a look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, TableWarning, stacklevel=3)
 
 
 def title(name: str | None, position: int) -> str:
@@ -97,22 +102,43 @@ def _meaning(label: Label) -> Hashable:
     return {"true": 1, "false": 0}.get(text.lower(), text)
 
 
-def find_names(wanted: Sequence[str], present: Sequence[str], owner: str = "X") -> list[int]:
-    """The position of each wanted name. Case, and spaces against underscores, count only to break a tie."""
+def find_names(
+    wanted: Sequence[str], present: Sequence[str], owner: str = "X", parameter: str | None = None
+) -> list[int]:
+    """The position of each wanted name. Case, and spaces against underscores, count only to break a tie.
+
+    The error for an absent name suggests the nearest one, and names the `parameter` that asked for it.
+    """
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     claimed = set(wanted)
     for position, name in enumerate(present):
         exact.setdefault(name, []).append(position)
         if name not in claimed:
-            loose.setdefault(_loosely(name), []).append(position)
-    found = [exact.get(name) or loose.pop(_loosely(name), []) for name in wanted]
+            loose.setdefault(loosely(name), []).append(position)
+    found = [exact.get(name) or loose.pop(loosely(name), []) for name in wanted]
     if absent := [name for name, positions in zip(wanted, found, strict=True) if not positions]:
-        raise ValueError(f"{owner} has no column {listed(absent, 20)}. It has {listed(present, 30)}.")
+        given = f", which `{parameter}` names" if parameter else ""
+        hint = suggestion(absent[0], [present[positions[0]] for positions in loose.values()])
+        raise ValueError(
+            f"{owner} has no column {listed(absent, 20)}{given}.{hint} It has {listed(present, 30)}."
+        )
     if repeated := [name for name, positions in zip(wanted, found, strict=True) if len(positions) > 1]:
         raise ValueError(f"{owner} has more than one column named {listed(list(dict.fromkeys(repeated)))}.")
     return [positions[0] for positions in found]
 
 
-def _loosely(name: str) -> str:
+def suggestion(name: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `names`, after a space; or nothing, if none is near."""
+    spellings = {loosely(other)[:100]: other for other in names}
+    nearest = difflib.get_close_matches(loosely(name)[:100], spellings, n=1)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
+
+
+def as_list(given: Any) -> list[str]:
+    """Names or words, given as a list or as a single one."""
+    return [] if given is None else [str(item) for item in ([given] if np.isscalar(given) else given)]
+
+
+def loosely(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold().replace(" ", "_")

@@ -9,27 +9,52 @@ import numpy as np
 
 from workbench.tables.columns import Notation
 
-_CURRENCY = "[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
+POINT: Notation = "decimal point"
+COMMA: Notation = "decimal comma"
+_SYMBOL = "[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
 _WRITTEN = re.compile(
-    rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<before>{_CURRENCY})? ?(?P<inner>-)?"
+    rf"(?P<a>[(+-]?) *(?P<before>{_SYMBOL})? *(?P<b>[(-]?) *"
     r"(?P<digits>(?:\d[\d.,' ]*?|[.,]\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
-    rf" ?(?P<after>{_CURRENCY}|%)?(?(open)\)|(?P<trailing>-)?)"
+    rf" *(?P<c>[)-]?) *(?P<after>{_SYMBOL}|%)? *(?P<d>[)-]?)"
 )
+_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+_NO_CENTS = re.compile(r"(?<=\d[.,])--?")  # 950,- is 950,00
+_ACCOUNTING_ZERO = re.compile(rf"({_SYMBOL}) *-|- *({_SYMBOL})")
 # The whole part is plain, or grouped in threes (or the Indian way) by one separator.
-_MARKS: dict[Notation, tuple[str, str]] = {"decimal point": (".", ","), "decimal comma": (",", ".")}
 _DIGITS = {
     notation: re.compile(
-        rf"(\d*|[1-9]\d{{0,2}}(?P<group>[{group}' ])(\d{{3}}(?P=group))*\d{{3}}|[1-9]\d?(,\d\d)+,\d{{3}})"
-        rf"([{mark}]\d*)?([eE][+-]?\d+)?|(?i:inf|infinity)"
+        rf"\d*([{mark}]\d*)?([eE][+-]?\d+)?|(?i:inf|infinity)"
+        rf"|([1-9]\d{{0,2}}(?P<group>[{group}' ])(\d{{3}}(?P=group))*\d{{3}}{indian})([{mark}]\d*)?"
     )
-    for notation, (mark, group) in _MARKS.items()
+    for notation, mark, group, indian in (
+        (POINT, ".", ",", r"|[1-9]\d?(,\d\d)+,\d{3}"),
+        (COMMA, ",", ".", ""),
+    )
 }
+_PLAIN = {POINT: str.maketrans("E", "e", ",' "), COMMA: str.maketrans(",E", ".e", ".' ")}
 _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]* ?(?!(?:st|nd|rd|th|s|[A-Z])$)([^\W\d_][^\d\s]{0,9}|°.?)")
 
 
-class _Number(NamedTuple):
-    values: dict[Notation, float]  # under each notation that can read it
-    symbol: str
+class Number(NamedTuple):
+    digits: dict[Notation, str]  # as float() reads them, under each notation that can read the cell
+    unit: str
+
+    def value(self, notation: Notation | None, shift: int) -> float:
+        """Moving the point by `shift` places in the text rounds once, where dividing would round twice."""
+        digits = self.digits.get(notation or POINT) or next(iter(self.digits.values()))
+        mantissa, _, exponent = digits.partition("e")
+        return float(
+            f"{mantissa}e{int(exponent or 0) + shift}" if shift and digits[-1] not in "fFyY" else digits
+        )
+
+    @property
+    def shows(self) -> str | None:
+        """The notation that this cell proves, or that it could be read two ways."""
+        if len(self.digits) == 1:
+            return next(iter(self.digits))
+        if self.digits[POINT] == self.digits[COMMA]:
+            return None
+        return "doubtful point" if "." in self.digits[POINT] else "doubtful comma"
 
 
 def meant_as_numbers(cells: Sequence[str]) -> np.ndarray:
@@ -39,71 +64,26 @@ def meant_as_numbers(cells: Sequence[str]) -> np.ndarray:
     measured = sum(unit is not None for unit in units) >= 3 * len(set(units) - {None})
     return np.array(
         [
-            _read(cell) is not None or (measured and unit is not None)
+            read_number(cell) is not None or (measured and unit is not None)
             for cell, unit in zip(cells, units, strict=True)
         ]
     )
 
 
-def read_numbers(cells: Sequence[str], known: Notation | None) -> tuple[np.ndarray, Notation | None]:
-    """The values, and the notation that the cells prove. `known` settles cells that read two ways."""
-    numbers = []
-    for cell in cells:
-        if (number := _read(cell)) is None:
-            raise ValueError(f"holds numbers, but also {cell!r}")
-        numbers.append(number)
-    _check_symbols(cells, numbers)
-    readings = {
-        notation: np.array([number.values[notation] for number in numbers])
-        for notation in _DIGITS
-        if all(notation in number.values for number in numbers)
-    }
-    if not readings:
-        first, second = (
-            next(cell for cell, number in zip(cells, numbers, strict=True) if notation not in number.values)
-            for notation in _DIGITS
-        )
-        raise ValueError(f"mixes decimal commas and points, as in {first!r} and {second!r}")
-    if len(readings) == 1:
-        ((notation, values),) = readings.items()
-        return values, notation
-    differing = np.flatnonzero(readings["decimal point"] != readings["decimal comma"]).tolist()
-    if len(differing) == 0:
-        return readings["decimal point"], None
-    if known in readings:
-        return readings[known], known
-    doubtful = [cells[i] for i in differing if "," in cells[i] and numbers[i].symbol not in ("$", "£")]
-    if doubtful:
-        raise ValueError(
-            f"holds {doubtful[0]!r}, whose comma could mark thousands or decimals (say which with `decimal`)"
-        )
-    return readings["decimal point"], None
-
-
-def _check_symbols(cells: Sequence[str], numbers: Sequence[_Number]) -> None:
-    examples = {number.symbol: cell for cell, number in zip(cells, numbers, strict=True)}
-    if "%" not in examples:
-        examples.pop("", None)
-    if len(examples) > 1:
-        first, second, *_ = examples.values()
-        raise ValueError(f"mixes units, as in {first!r} and {second!r}")
-
-
-def _read(cell: str) -> _Number | None:
+def read_number(cell: str) -> Number | None:
     if not cell.isascii():
         if any(unicodedata.category(character) == "No" for character in cell):
             return None  # 10² and 1½ would otherwise flatten into other digits
         cell = unicodedata.normalize("NFKC", cell).translate({0x2212: "-", 0x2013: "-", 0x2019: "'"})
-    written = _WRITTEN.fullmatch(cell) if len(cell) < 400 else None
-    if written is None:
+    cell = " ".join(cell.split())
+    if zero := _ACCOUNTING_ZERO.fullmatch(cell):
+        cell = f"{zero[1] or zero[2]}0"
+    written = _WRITTEN.fullmatch(_NO_CENTS.sub("00", cell)) if len(cell) < 400 else None
+    if written is None or (sign := _SIGNS.get("".join(written.group("a", "b", "c", "d")))) is None:
         return None
-    minuses = sum(written[part] in ("(", "-") for part in ("open", "sign", "inner", "trailing"))
-    symbol = written["before"] or written["after"] or ""
-    values: dict[Notation, float] = {}
-    for notation, pattern in _DIGITS.items():
-        if minuses <= 1 and pattern.fullmatch(written["digits"]):
-            digits = re.sub("[,' ]" if notation == "decimal point" else "[.' ]", "", written["digits"])
-            if digits.count(",") <= 1:
-                value = float(digits.replace(",", ".")) / (100 if symbol == "%" else 1)
-                values[notation] = -value if minuses else value
-    return _Number(values, symbol) if values else None
+    digits = {
+        notation: "-" * (sign < 0) + written["digits"].translate(_PLAIN[notation])
+        for notation, pattern in _DIGITS.items()
+        if pattern.fullmatch(written["digits"])
+    }
+    return Number(digits, written["before"] or written["after"] or "") if digits else None

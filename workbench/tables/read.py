@@ -2,21 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from workbench.tables.cells import delimited_cells, sheet_cells
-from workbench.tables.columns import Column, Notation
-from workbench.tables.frames import NOTATIONS, match_columns, text_kind
-from workbench.tables.labels import find_names
-from workbench.tables.text import TextColumn, TextKind
-from workbench.tables.totals import refuse_labelled_total, warn_of_sum
-
-_MISSING_LABELS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"]
-_DECIMALS: dict[str | None, Notation | None] = {None: None, ".": "decimal point", ",": "decimal comma"}
-_ORDERS: dict[bool | None, Notation | None] = {None: None, True: "day first", False: "month first"}
+from workbench.tables.columns import Column
+from workbench.tables.file import TableFile
+from workbench.tables.labels import as_list, find_names
 
 
 def read_table(
@@ -24,111 +16,96 @@ def read_table(
     *,
     categorical: Sequence[str] = (),
     drop: Sequence[str] = (),
+    header: int | str | None = "auto",
+    missing: Sequence[str | float] = (),
     decimal: str | None = None,
     day_first: bool | None = None,
+    percent: str | None = None,
+    keep_empty: bool = False,
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
     columns: Sequence[Column] | None = None,
 ) -> pd.DataFrame:
-    """Read a table as it was saved, or raise a ValueError that names what is wrong with it.
+    """Read a table as it was saved, or say what is wrong with it.
 
-    `categorical` columns are kept as labels, whatever they look like, and `drop` columns are left out.
-    `decimal` ("." or ",") and `day_first` settle cells that could be read two ways. With `columns`, a
-    fitted model's, those columns are read as they were in training, and any others stay text.
+    Numbers such as ``$1,200``, ``1.200,50`` and ``12%``, dates and booleans get their types. Titles above the
+    header and empty rows are left out. Whatever could be read two ways is an error that names the option
+    that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+        Parquet, an xlsx workbook, or text (also gzipped) separated by commas, tabs, semicolons or bars.
+    categorical : list of str, or str
+        Columns to keep as labels, whatever they look like.
+    drop : list of str, or str
+        Columns to leave out, unread.
+    header : int, str or None, default "auto"
+        The line, or the sheet's row, that names the columns, counting from 1. A range such as ``"1-2"`` also
+        passes over a row of units. With None there is no header, and the columns are ``column_1`` and so on.
+    missing : list of str or numbers
+        Your own words for a missing cell, such as ``["Unknown", -999]``, in any case and in every column.
+        A model that is fitted on the table remembers them.
+    decimal : {".", ","}, optional
+        The decimal mark, for cells such as ``1.200``.
+    day_first : bool, optional
+        The order within dates such as ``01/02/2024``.
+    percent : {"points", "fraction"}, optional
+        With `columns`, if only one of this file and the training table has percent signs: whether the other
+        writes 5% as 5 ("points") or as 0.05 ("fraction").
+    keep_empty : bool, default False
+        Keep an empty row as a row of missing cells.
+    encoding : str, default UTF-8
+        Of a text file, such as ``"cp1252"``.
+    sheet : str, optional
+        Of a workbook. By default, the one with the most cells.
+    columns : sequence of Column, optional
+        A fitted model's ``columns_``, or a forest's ``columns``. These are then read as they were in
+        training, and any others stay text.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Ready for an estimator's ``fit`` or ``predict``.
+
+    Raises
+    ------
+    ValueError
+        Names the column or the line, a cell, and what to do.
+
+    See Also
+    --------
+    load_dataset : The bundled tables.
+    BARTRegressor, BARTClassifier : Fit a model to the table.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from workbench import read_table
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "houses.csv")
+    >>> _ = path.write_text("town;price\\nAyr;1.200,50\\nBath;Unknown\\n")
+    >>> read_table(path, missing=["Unknown"])
+       town   price
+    0   Ayr  1200.5
+    1  Bath     NaN
     """
-    path = Path(path).expanduser()
-    if decimal not in _DECIMALS:
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if day_first not in _ORDERS:
-        raise ValueError(f"day_first must be True or False, not {day_first!r}.")
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {str(path)!r}.")
-    suffix = path.suffix.lower()
-    is_parquet, is_workbook = suffix in (".parquet", ".pq"), suffix in (".xlsx", ".xlsm")
-    if is_parquet:
-        table = _read_parquet(path)
-    else:
-        table = sheet_cells(path, sheet) if is_workbook else delimited_cells(path, encoding)
-        refuse_labelled_total(table, path.name)
-    table = table.drop(columns=named(table, drop, path.name))
-    labelled = named(table, categorical, path.name)
-    kinds: dict[str, TextKind] = dict.fromkeys(labelled, "text")
-    saved = {}
-    if columns is not None:
-        positions = match_columns(columns, table.columns, path.name)
-        saved = dict(zip(table.columns[positions], columns, strict=True))
-        kinds = {name: text_kind(saved[name]) if name in saved else "text" for name in table.columns}
-    table = _convert(table, kinds, saved, _DECIMALS[decimal], _ORDERS[day_first], is_workbook)
-    warn_of_sum(table, path.name)
-    for name in labelled:
-        table[name] = table[name].astype("category")
-    return table
+    return TableFile(
+        Path(path).expanduser(),
+        columns=columns,
+        categorical=categorical,
+        drop=drop,
+        header=header,
+        missing=missing,
+        decimal=decimal,
+        day_first=day_first,
+        percent=percent,
+        keep_empty=keep_empty,
+        encoding=encoding,
+        sheet=sheet,
+    ).read()
 
 
-def named(table: pd.DataFrame, names: Sequence[str], owner: str) -> list[str]:
+def named(table: pd.DataFrame, names: Sequence[str], owner: str, parameter: str | None = None) -> list[str]:
     """The table's own spelling of each name."""
-    wanted = [names] if isinstance(names, str) else [str(name) for name in names]
-    return [table.columns[j] for j in find_names(wanted, [str(name) for name in table.columns], owner)]
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    try:
-        table = pd.read_parquet(path)
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{path.name} cannot be read as Parquet: {error}") from None
-    # pandas hides the columns that were a named index.
-    hidden = [name for name in table.index.names if name is not None and name not in table.columns]
-    return (table.reset_index(hidden) if hidden else table).reset_index(drop=True)
-
-
-def _convert(
-    cells: pd.DataFrame,
-    kinds: dict[str, TextKind],
-    saved: dict[str, Column],
-    decimal: Notation | None,
-    order: Notation | None,
-    is_workbook: bool,
-) -> pd.DataFrame:
-    """Give each column of text its type. Those of a Parquet file that have one keep it."""
-    untyped = [name for name in cells.columns if _is_text(cells[name])]
-    texts = {name: TextColumn(cells[name], f"column {name!r}") for name in untyped}
-    kinds = {name: kinds.get(name) or text.guess_kind() for name, text in texts.items()}
-    if decimal is None:
-        proven = _proven_decimals([texts[name] for name in texts if kinds[name] == "number"])
-        if is_workbook:  # whose stored numbers have a point, whatever its text cells use
-            proven.discard("decimal point")
-        decimal = proven.pop() if len(proven) == 1 else None
-    typed, notations = {name: cells[name] for name in cells.columns}, {}
-    for name, text in texts.items():
-        known = order if kinds[name] == "date" else decimal
-        if known is None and name in saved:
-            known = saved[name].notation
-        typed[name], notations[name] = text.convert(kinds[name], known)
-        if kinds[name] == "text":
-            typed[name] = _labels(typed[name], keep_words=bool(saved))
-    table = pd.DataFrame(typed)
-    table.attrs[NOTATIONS] = {name: notation for name, notation in notations.items() if notation}
-    return table
-
-
-def _is_text(cells: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(cells) in ("string", "empty")
-
-
-def _proven_decimals(columns: Sequence[TextColumn]) -> set[Notation | None]:
-    """The decimal marks that some column proves by itself."""
-    proven = set()
-    for column in columns:
-        with suppress(ValueError):  # raised again when the column is read with the others' help
-            proven.add(column.convert("number")[1])
-    return proven - {None}
-
-
-def _labels(text: pd.Series, keep_words: bool) -> pd.Series:
-    text = text.mask(text == "")
-    if not text.str.fullmatch(r"[\x00-\x7f]*", na=True).all():
-        text = text.str.normalize("NFC")
-    # Among two-letter codes, NA is Namibia or North America.
-    if keep_words or (text.nunique() > 1 and text.str.fullmatch("[A-Z]{2}", na=True).all()):
-        return text
-    return text.mask(text.isin(_MISSING_LABELS))
+    present = [str(name) for name in table.columns]
+    return [table.columns[j] for j in find_names(as_list(names), present, owner, parameter)]

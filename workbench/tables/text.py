@@ -1,40 +1,55 @@
 """Give a column of text the type that its cells were meant to have."""
 
 import re
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.tables.columns import Notation
-from workbench.tables.dates import is_date, is_duration, read_dates, read_durations
-from workbench.tables.labels import MISSING_WORDS
-from workbench.tables.numbers import meant_as_numbers, read_numbers
+from workbench.tables.dates import as_duration, date_parts, order_shown, read_dates
+from workbench.tables.evidence import Evidence, Kind, Style
+from workbench.tables.labels import MISSING_WORDS, warn
+from workbench.tables.numbers import COMMA, POINT, Number, meant_as_numbers, read_number
 
-TextKind = Literal["number", "boolean", "date", "duration", "text"]
 _BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "1": 1.0, "0": 0.0}
+_TRUTHS = {
+    word: Number(dict.fromkeys((POINT, COMMA), digit), "boolean")
+    for word, digit in (("true", "1"), ("false", "0"))
+}
 _SAMPLE = 2000  # distinct cells that decide a column's kind; all of them are then checked
+_PROBE = 200  # cells to try a fast path on, since Arrow's failures are slow
+_DOUBTFUL = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+_VERSION = re.compile(r"\d\.\d\d?\.\d\d")
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?$"
 
 
 class TextColumn:
     """The distinct cells of a column that are not missing, and the rows that hold each."""
 
-    def __init__(self, text: pd.Series, title: str) -> None:
-        self._title = title
-        self._text = text
-        cells = pa.table({"cells": text.astype("string[pyarrow]")})["cells"].combine_chunks()
-        trimmed = pc.utf8_trim_whitespace(cells)
-        missing = pc.is_in(pc.utf8_lower(trimmed), pa.array(sorted(MISSING_WORDS), trimmed.type))
-        coded = pc.if_else(missing, None, trimmed).dictionary_encode()
-        self._cells = coded.dictionary
-        self._positions = coded.indices.fill_null(-1).to_numpy()
-        self._plain = _plain_numbers(self._cells)
+    def __init__(self, cells: pa.Array, missing: Sequence[str] = ()) -> None:
+        self._missing = missing
+        self._cells, self._positions = cells, None
+        # Plain numbers that seldom repeat are quicker to read than to tell apart.
+        repeats = 2 * len(cells[:_PROBE].unique()) <= _PROBE
+        self._plain = None if repeats or missing or cells.null_count else _plain_numbers(cells)
+        if self._plain is None or np.isnan(self._plain).any():
+            coded = cells.dictionary_encode()
+            distinct = pc.utf8_trim_whitespace(coded.dictionary)
+            present = pc.invert(is_among(distinct, [*MISSING_WORDS, *missing]))
+            kept = present.to_numpy(zero_copy_only=False)
+            self._cells = distinct.filter(present)
+            self._positions = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[
+                coded.indices.fill_null(-1).to_numpy()
+            ]
+            self._plain = _plain_numbers(self._cells)
 
-    def guess_kind(self) -> TextKind:
-        """The kind of most cells. Converting to it then names any cell that does not fit."""
-        if self._plain is not None:
+    def guess_kind(self, title: str, has_order: bool = False) -> Kind:
+        """The kind of most cells. Reading it then names any cell that does not fit."""
+        if self._plain is not None or self._positions is None:
             return "text" if self._holds_codes() else "number"
         step = -(-len(self._cells) // _SAMPLE)
         cells = self._cells[::step].to_pylist()
@@ -45,61 +60,143 @@ class TextColumn:
         def mostly(fits: np.ndarray) -> bool:
             return fits.mean() > 0.5 or rows[fits].sum() > 0.8 * rows.sum()
 
-        if mostly(np.array([is_date(cell) for cell in cells])):
-            return "date"
+        if mostly(dated := np.array([date_parts(cell) is not None for cell in cells])):
+            return _dates_or_labels([cells[i] for i in np.flatnonzero(dated)], title, has_order)
         if mostly(meant_as_numbers(cells)) and not self._holds_codes():
             return "number"
-        return "duration" if all(map(is_duration, cells)) and any(":" in cell for cell in cells) else "text"
+        return "duration" if all(map(as_duration, cells)) and any(":" in cell for cell in cells) else "text"
 
-    def convert(self, kind: TextKind, known: Notation | None = None) -> tuple[pd.Series, Notation | None]:
-        """The column as `kind`, and the notation that it is written in."""
-        if kind == "text":
-            return self._text, None
-        try:
-            values, notation = self._read(kind, known)
-        except ValueError as error:
-            raise ValueError(
-                f"{self._title[0].upper()}{self._title[1:]} {error}. "
-                "Correct it, drop the column, or declare it categorical."
-            ) from None
+    def read(self, evidence: Evidence) -> Callable[[Style], Any]:
+        """Add what the cells show to `evidence`, and return what gives the column once that is settled."""
+        readers = {"boolean": self._booleans, "date": self._dates, "duration": self._durations}
+        values = readers.get(evidence.kind, self._numbers)(evidence)
+        return lambda style: self._spread(values(style), evidence.kind)
+
+    def _spread(self, values: Any, kind: Kind) -> Any:
+        if kind == "number" and self._missing:
+            values = without_codes(values, self._missing)
+        if self._positions is None:
+            return values.astype(bool) if kind == "boolean" else values
         complete = (self._positions >= 0).all()
         if kind == "boolean":
             values = values.astype(bool) if complete else pd.array(values, dtype="boolean")
-        elif isinstance(values, pd.Index):
-            values = values.array
-        taken = pd.api.extensions.take(values, self._positions, allow_fill=not complete)
-        return pd.Series(taken, index=self._text.index), notation
+        return pd.api.extensions.take(values, self._positions, allow_fill=not complete)
 
-    def _read(self, kind: TextKind, known: Notation | None) -> tuple[Any, Notation | None]:
-        if kind in ("number", "duration") and self._plain is not None:
-            if self._any_cell(r"\.(\d{1,2}|\d{4,})$|^-?(0|\d{4,})?\."):
-                return self._plain, "decimal point"
-            if known != "decimal comma" or not self._any_cell(r"\."):
-                return self._plain, None
+    def _numbers(self, evidence: Evidence) -> Callable[[Style], Any]:
+        def read(cells: list[str]) -> list[Any]:
+            return [_TRUTHS.get(cell.lower()) or read_number(cell) for cell in cells]
+
+        plain = self._plain
+        cells = self._cells.to_pylist() if plain is None else self._plain_examples()
+        numbers = read(cells)
+        for cell, number in zip(cells, numbers, strict=True):
+            evidence.add(cell, *((number.shows, number.unit) if number else ("stray", None)))
+
+        def values(style: Style) -> np.ndarray:
+            if plain is not None and not style.shift and (style.notation != COMMA or plain.dtype.kind == "i"):
+                return plain
+            every = numbers if plain is None else read(self._cells.to_pylist())
+            return np.array([number.value(style.notation, style.shift) for number in every])
+
+        return values
+
+    def _plain_examples(self) -> list[str]:
+        """Of plain numbers, the few that show all that there is to see."""
+        for cells in (self._cells[:_PROBE], self._cells):
+            pointed = cells.filter(pc.match_substring(cells, "."))
+            if proofs := pointed.filter(pc.invert(pc.match_substring_regex(pointed, _DOUBTFUL))):
+                return [*cells[:1].to_pylist(), proofs[0].as_py()]
+        return [*cells[:1].to_pylist(), *pointed[:1].to_pylist()]
+
+    def _booleans(self, evidence: Evidence) -> Callable[[Style], Any]:
         cells = self._cells.to_pylist()
-        if kind == "date":
-            return read_dates(cells, known)
-        if kind == "duration":
-            return read_durations(cells), "duration"
-        if kind == "number" and not {cell.lower() for cell in cells} <= {"true", "false"}:
-            return read_numbers(cells, known)
-        words = [re.sub(r"\.0*$", "", cell.lower()) for cell in cells]
-        if strays := [cell for cell, word in zip(cells, words, strict=True) if word not in _BOOLEANS]:
-            raise ValueError(f"holds true and false, but also {strays[0]!r}")
-        return np.array([_BOOLEANS[word] for word in words]), None
+        values = [_BOOLEANS.get(re.sub(r"\.0*$", "", cell.lower())) for cell in cells]
+        if None in values:
+            evidence.add(cells[values.index(None)], "stray")
+        return lambda _: np.array(values, dtype=np.float64)
+
+    def _dates(self, evidence: Evidence) -> Callable[[Style], Any]:
+        if pc.all(pc.match_substring_regex(self._cells, _ISO)).as_py():
+            with suppress(pa.ArrowInvalid):
+                zone = "UTC" if self._cells[0].as_py().endswith("Z") else None
+                instants = self._cells.cast(pa.timestamp("us", zone)).to_pandas().array
+                return lambda _: instants
+        cells, dates = [], []
+        for cell in self._cells.to_pylist():
+            evidence.add(cell, order_shown(parts) if (parts := date_parts(cell)) else "stray")
+            if parts:
+                cells.append(cell)
+                dates.append(parts)
+        month_first = read_dates(dates, None)  # a date that reads two ways is real in both, or in neither
+        if month_first.hasnans:
+            evidence.add(cells[month_first.isna().argmax()], "unreal")
+        return lambda style: (
+            (read_dates(dates, "day first") if style.notation == "day first" else month_first).array
+        )
+
+    def _durations(self, evidence: Evidence) -> Callable[[Style], Any]:
+        if self._plain is not None:  # seconds
+            for cell in self._cells[:1].to_pylist():
+                evidence.add(cell, None, "")
+            return lambda _: self._plain
+        cells = self._cells.to_pylist()
+        durations = [as_duration(cell) for cell in cells]
+        for cell, duration in zip(cells, durations, strict=True):
+            unit = "duration" if duration else "" if as_floats([cell]) else None
+            evidence.add(cell, "stray" if unit is None else None, unit)
+        return lambda _: pd.to_timedelta(durations).array
 
     def _holds_codes(self) -> bool:
         """Whole numbers padded with zeros, like postcodes, are labels."""
-        return self._any_cell(r"^0\d+$") and not self._any_cell(r"\d[.,]\d|^-\d")
+        return not self._any_cell(r"\d[.,]\d|^-\d") and self._any_cell(r"^0\d+$")
 
     def _any_cell(self, pattern: str) -> bool:
-        return bool(pc.any(pc.match_substring_regex(self._cells, pattern)).as_py())
+        parts = (self._cells[:_PROBE], self._cells)
+        return any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in parts)
+
+
+def _dates_or_labels(cells: list[str], title: str, has_order: bool) -> Kind:
+    if not has_order and all(map(_VERSION.fullmatch, cells)):
+        warn(
+            f"Cells such as {cells[0]!r} in {title} are read as labels. If they are dates, give `day_first`."
+        )
+        return "text"
+    if re.fullmatch(r"\D+-\d\d", cells[0]):
+        warn(
+            f"Cells such as {cells[0]!r} in {title} are read as a month and a year. If they are not, "
+            "name the column in `categorical`."
+        )
+    return "date"
+
+
+def as_text(cells: pd.Series) -> pa.Array:
+    return pa.table({"cells": cells.astype("string[pyarrow]")})["cells"].combine_chunks()
+
+
+def is_among(cells: pa.Array, words: Sequence[str]) -> pa.Array:
+    """In any case."""
+    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(words, cells.type)))
+    return pc.is_in(pc.utf8_lower(cells), lowered)
+
+
+def as_floats(words: Sequence[str]) -> list[float]:
+    """Those of the words that are plain numbers."""
+    return [float(word) for word in words if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", word)]
+
+
+def without_codes(numbers: Any, missing: Sequence[str]) -> Any:
+    """A missing word such as -999 also stands for -999.0."""
+    coded = pd.Series(numbers).isin(as_floats(missing))
+    return pd.Series(numbers).mask(coded).to_numpy(np.float64, na_value=np.nan) if coded.any() else numbers
 
 
 def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
     try:
+        cells[:_PROBE].cast(pa.float64())
         numbers = cells.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return None
-    whole = pc.all(pc.match_substring_regex(cells, r"^-?\d{1,18}$")).as_py()
-    return cells.cast(pa.int64()).to_numpy() if whole else numbers
+    with suppress(pa.ArrowInvalid):
+        cells[:_PROBE].cast(pa.int64())
+        return cells.cast(pa.int64()).to_numpy() if len(cells) else numbers
+    return numbers

@@ -1,0 +1,262 @@
+"""Files that can be misread: each gives the right values, or an error that names the option to give."""
+
+import gzip
+import warnings
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from workbench import BARTRegressor, load, read_table
+from workbench.tables import TableWarning
+from workbench.tables.columns import Column
+from workbench.tables.encode import encode, learn_columns
+
+NAN = np.nan
+STAFF = "name,age,dept,pay\nAnn,31,sales,10.5\nBo,45,art,20.25\nCy,28,art,30\n"
+WORDS = "name,town,dept,room\nAnn,Ayr,sales,a\nBo,Ely,art,b\nCy,Ely,art,c\n"
+SERIES = "name,10,20,30\na,1,2,3\nb,4.5,6,7\n"
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="a.csv", **options):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return read_table(tmp_path / name, **options)
+
+    return read
+
+
+def column(cells):
+    return "x;y\n" + "".join(f"{cell};a\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.200,-", "950,-", "-3,--", "7,\u2013 €"], [1200, 950, -3, 7]),
+        (["CHF 1'200.-", "5-"], [1200, -5]),
+        ([" $ (300.00)", " $ -   ", " $ 1,200.50 ", "-$5", "$-7"], [-300, 0, 1200.5, -5, -7]),
+        (["(3,50) €", "- €", "(2 €)"], [-3.5, 0, -2]),
+        (["950 €", "1.200 €", "1.250.000 €"], [950, 1200, 1_250_000]),
+        (["1.234E+05", "2"], [123_400, 2]),
+        (["19.01%", "1e3%"], [0.1901, 10]),
+        (
+            ["14-Mar-70", "14/03/70", "14 March 68"],
+            pd.to_datetime(["1970-03-14", "1970-03-14", "2068-03-14"]),
+        ),
+        (["1.3.24", "2.3.24", "14.3.24"], pd.to_datetime(["2024-03-01", "2024-03-02", "2024-03-14"])),
+        (["01/2024", "12/2023", "Feb-2024"], pd.to_datetime(["2024-01", "2023-12", "2024-02"])),
+        (["1:30 PM", "12:05 am", "12:00:01 PM"], pd.to_timedelta(["13:30:00", "00:05:00", "12:00:01"])),
+    ],
+)
+def test_cells_as_people_write_them(read, cells, expected):
+    assert read(column(cells))["x"].tolist() == list(expected)
+
+
+def test_a_percentage_is_the_nearest_float(read):
+    cells = [f"{n / 100:.2f}" for n in np.random.default_rng(0).integers(-(10**5), 10**5, 500)]
+    assert read(column(f"{cell}%" for cell in cells))["x"].tolist() == [
+        float(Decimal(c) / 100) for c in cells
+    ]
+
+
+def test_what_may_not_be_dates_is_pointed_out(read):
+    with pytest.warns(TableWarning, match="'Jan-24' in column 'x'.*month and a year"):
+        assert read(column(["Jan-24", "Dec-70"]))["x"].tolist() == list(
+            pd.to_datetime(["2024-01", "1970-12"])
+        )
+    with pytest.warns(TableWarning, match="read as labels.*`day_first`"):
+        assert read(column(["1.3.24", "2.3.24"]))["x"][0] == "1.3.24"
+    assert read(column(["1.3.24", "2.3.24"]), day_first=True)["x"][0] == pd.Timestamp("2024-03-01")
+
+
+@pytest.mark.parametrize(
+    ("text", "as_point", "as_comma"),
+    [
+        (column(["1.200 €", "950 €", "250.000 €"]), 1.2, 1200),
+        ("x,y\n1.200 €,a\n950 €,b\n", 1.2, 1200),
+        (column(["1.200", "3"]), 1.2, 1200),
+        ('x,y\n1.125,"1,2"\n2.250,"3,4"\n', 1.125, 1125),
+        ("x\ty\n1.125\t1,2\n2.250\t3,4\n", 1.125, 1125),
+    ],
+)
+def test_a_point_in_doubt_needs_decimal(read, text, as_point, as_comma):
+    with pytest.raises(ValueError, match=r"Column 'x'.*`decimal`"):
+        read(text)
+    assert [read(text, decimal=mark)["x"][0] for mark in ".,"] == [as_point, as_comma]
+
+
+@pytest.mark.parametrize(
+    ("trained", "new"), [(column(["0,5"]), "x,y\n1.250,a\n"), ("x,y\n0.5,a\n", column(["1,250"]))]
+)
+def test_training_does_not_settle_a_file_from_another_country(read, trained, new):
+    with pytest.raises(ValueError, match=r"Column 'x'.*`decimal`"):
+        read(new, columns=learn_columns(read(trained)))
+
+
+@pytest.mark.parametrize(
+    ("trained", "new", "points", "fraction"), [("5%", "19.01", 0.1901, 19.01), ("5", "19.01%", 19.01, 0.1901)]
+)
+def test_percent_signs_on_one_side_only(read, trained, new, points, fraction):
+    columns = learn_columns(read(column([trained])))
+    with pytest.raises(ValueError, match=r"Column 'x'.*`percent`"):
+        read(column([new]), columns=columns)
+    for X in (read(column([new])), pd.DataFrame({"x": [new], "y": ["a"]})):
+        with pytest.raises(ValueError, match=r"olumn 'x'.*`percent`"):
+            encode(columns, X)
+    for percent, expected in (("points", points), ("fraction", fraction)):
+        assert encode(columns, read(column([new]), columns=columns, percent=percent))[0, 0] == expected
+
+
+def test_percentages_where_nothing_is_recorded(read, tmp_path):
+    with pytest.warns(TableWarning, match="read as a fraction"):
+        assert read(column(["5%"]), columns=[Column("x")])["x"][0] == 0.05
+    columns, plain = [Column("x", percent=True)], pd.DataFrame({"x": [5.0]})
+    assert encode(columns, plain / 100) == 0.05
+    with pytest.warns(TableWarning, match="5% as 0.05"):
+        encode(columns, plain)
+    plain.to_parquet(tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet", columns=columns, percent="points")["x"][0] == 0.05
+
+
+def test_a_saved_model_remembers_percent_signs_and_missing_words(read, tmp_path):
+    table = read("rate,n\n5%,Unknown\n7%,-999.0\n9%,3\n", missing=["unknown", -999])
+    assert_array_equal(table["n"], [NAN, NAN, 3])
+    BARTRegressor(n_trees=1, n_burn=1, n_draws=2, n_chains=1, progress=False).fit(table, [1, 2, 3]).save(
+        tmp_path / "m"
+    )
+    columns = load(tmp_path / "m").columns_
+    assert_array_equal(read("rate,n\n5%,-999\nUNKNOWN,1\n", columns=columns), [[0.05, NAN], [NAN, 1]])
+    with pytest.raises(ValueError, match="trained on percentages"):
+        read("rate,n\n5,1\n", columns=columns)
+
+
+def test_missing_words_reach_labels_and_typed_columns(read, tmp_path):
+    assert read("a,b\nx,1\nUnknown,2\n", missing="Unknown")["a"].isna().tolist() == [False, True]
+    pd.DataFrame({"n": [-9, 1], "c": pd.Categorical(["?x", "a"])}).to_parquet(tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet", missing=[-9, "?x"]).isna().values.tolist() == [[1, 1], [0, 0]]
+    with pytest.raises(ValueError, match=r"also 'Unknown'.*`missing`"):
+        read("a\n1\n2\nUnknown\n")
+
+
+@pytest.mark.parametrize(
+    ("above", "table"),
+    [
+        ("Staff list,,Checked by,the office\n", STAFF),
+        ("Staff list,,Checked by,the office\n\n", WORDS),
+        ("Staff, by age, spring\n", STAFF),
+        ("Staff, by age, spring, 2024\n", STAFF),
+        ("Staff,by age,by pay,by room,spring\n", STAFF),
+        ("Staff, by town, by room, spring\n\n", WORDS),
+        ("Exported,2024-01-01\nBy,Ann\n", "a,b,c\n1,2,3\n4,5,7\n8,9,9\n"),
+        ("Scores\n", SERIES),
+        ("Scores,,,\n,,,\n", SERIES),
+        ("People\n", "country,2019,2020\nFiji,1.5,2\nPeru,3,4\n"),
+        ("Saved by pandas\n", ",0,1\n0,1.5,2\n1,3,4\n"),
+    ],
+)
+def test_notes_above_the_header(read, above, table):
+    expected = read(table, header=1)
+    pd.testing.assert_frame_equal(read(table), expected)
+    pd.testing.assert_frame_equal(read(above + table), expected)
+    pd.testing.assert_frame_equal(read(above + table, header=above.count("\n") + 1), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "first"),
+    [
+        ("Staff list,,Checked by,the office\n" + WORDS, 2, {"name": "Ann"}),
+        ("Staff list,,Checked by,the office\n" + SERIES, "2", {"10": 1}),
+        ("Staff,list,Checked by,the office\n" + STAFF, 2, {"age": 31}),
+        (STAFF.replace("\n", "\n,years,,$\n", 1), "1-2", {"age": 31}),
+        (STAFF.replace("\n", "\n,-,,-\n", 1), "1-2", {"age": 31}),
+        ("5.1,3.5,setosa\n4.9,3.0,virginica\n", None, {"column_1": 5.1}),
+        ("1,25,male\n2,31,female\n", "none", {"column_3": "male"}),
+        ("1,2,3\n4,5,6\n", None, {"column_2": 2}),
+        ("red,big\nblue,small\nred,small\n", None, {"column_1": "red"}),
+        ("name,1,5,10\na,1,2,3\n", 1, {"5": 2}),
+    ],
+)
+def test_a_header_in_doubt_is_asked_for(read, text, header, first):
+    with pytest.raises(ValueError, match="`header`"):
+        read(text)
+    assert read(text, header=header).iloc[0][list(first)].to_dict() == first
+
+
+@pytest.mark.parametrize("header", [0, -1, True, "2-1", "first", 1.5, 9])
+def test_a_wrong_header_option_is_refused(read, header):
+    with pytest.raises(ValueError, match="`header`"):
+        read(STAFF, header=header)
+
+
+def test_header_counts_a_sheets_rows(tmp_path):
+    pd.DataFrame({"a": [1], "b": [2]}).to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
+    assert read_table(tmp_path / "a.xlsx", header=3).to_dict("list") == {"a": [1], "b": [2]}
+
+
+def test_a_models_names_show_the_header_and_stand_in_for_one(read):
+    columns = learn_columns(read(STAFF, drop="name"))
+    assert read("a,b,c,d\n" + STAFF, columns=columns)["age"].tolist() == [31, 45, 28]
+    assert_array_equal(encode(columns, read("31,art,2\n", header=None, columns=columns)), [[31, 0, 2]])
+    with pytest.raises(ValueError, match="as 1-2 if the second holds units"):
+        read(STAFF.replace("\n", "\n,,,$\n", 1), columns=columns[:2])
+
+
+def test_labels_that_differ_by_a_space_stay_apart(read):
+    columns = [Column("x", "category", ("a", "a ", " a", "b"), "error")]
+    assert encode(columns, read("n,x\n1,a\n2,a \n3, a\n4, b \n", columns=columns))[:, 0].tolist() == [
+        0,
+        1,
+        2,
+        3,
+    ]
+
+
+def test_empty_rows_are_named_or_kept(read):
+    columns = [Column("a"), Column("b")]
+    with pytest.warns(TableWarning, match=r"nothing on lines 3, 5,.*`keep_empty`"):
+        assert len(read("a,b\n1,2\n,\n3,4\n\n5,6\n\n", columns=columns)) == 3
+    assert_array_equal(read("a,b\n1,2\n,\n3,4\n\n", columns=columns, keep_empty=True)["a"], [1, NAN, 3])
+    assert_array_equal(read('a\n1\n""\n\n3\n')["a"], [1, NAN, 3])
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_rows_may_lack_their_last_cells(read, separator):
+    with pytest.warns(TableWarning, match="lacks the last cells of lines 2, 4, 5"):
+        table = read("a,b,c\n1\n2,3,4\n5\n6\n".replace(",", separator))
+    assert_array_equal(table, [[1, NAN, NAN], [2, 3, 4], [5, NAN, NAN], [6, NAN, NAN]])
+    with pytest.raises(ValueError, match=r"Data row 4 \(line 5\).*Source"):
+        read(STAFF + "Source: the office\n")
+
+
+def test_drop_takes_every_column_of_a_name(read):
+    assert read("note,a,note\nx,1,y\n", drop="note").to_dict("list") == {"a": [1]}
+
+
+def test_a_damaged_gzip_is_named(read):
+    packed = gzip.compress((STAFF + "Di,1,art,2\n" * 500).encode())
+    for damaged in (
+        packed[:-12],
+        packed[:12] + b"\xff" * 20 + packed[32:],
+        b"plain",
+        packed[:-6] + b"\0" * 6,
+    ):
+        with pytest.raises(ValueError, match=r"a\.csv\.gz cannot be read"):
+            read(damaged, "a.csv.gz")
+
+
+def test_the_nearest_name_is_suggested(read):
+    text = ",".join([*(f"c{j}" for j in range(45)), "SalePrice"]) + "\n" + "1," * 45 + "1\n"
+    with pytest.raises(
+        ValueError, match=r"no column 'SalePrce', which `drop` names. Did you mean 'SalePrice'"
+    ):
+        read(text, drop="SalePrce")
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(ValueError, match="Did you mean 'SalePrice'"),
+    ):
+        encode([Column("saleprise")], read(text))
