@@ -1,8 +1,11 @@
-"""The part of LightGBM's description of its columns that only a DataFrame can settle."""
+"""Where a forest's source library has a say in how a table is read."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from workbench.forest.schema import Forest
 from workbench.tables.columns import Column
@@ -11,6 +14,17 @@ from workbench.tables.labels import find_names
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def load_for_table(path: Path, missing: Sequence[str], **options: Any) -> tuple[Forest, list[str]]:
+    """The forest, and the words for a missing cell that are left to the table's reader.
+
+    An XGBoost file takes the first number among them as its own `missing` value.
+    """
+    for i, word in enumerate(missing):
+        with suppress(ValueError):  # a fault of the file is raised again below
+            return Forest.load(path, missing=float(word), **options), [*missing[:i], *missing[i + 1 :]]
+    return Forest.load(path, **options), list(missing)
 
 
 def columns_for(forest: Forest, frame: pd.DataFrame) -> tuple[Column, ...]:

@@ -15,9 +15,10 @@ import numpy as np
 from forest_kernels.cores import count_threads
 from workbench.bundled_files import bundled_folder
 from workbench.forest import Forest
-from workbench.forest.frames import columns_for
+from workbench.forest.frames import columns_for, load_for_table
 from workbench.peers.contenders import load_contenders
 from workbench.studies.batch_sizes import BATCH, SPEED, engine_scorer, time_batches, times
+from workbench.studies.lists import as_texts
 from workbench.tables.datasets import table_path
 from workbench.tables.encode import encode
 from workbench.tables.read import read_table
@@ -85,15 +86,23 @@ class Scoring:
 
 
 def load_scoring(
-    model: str | None, data: str | None, scale: str, n_jobs: int | None, **options: Any
+    model: str | None,
+    data: str | None,
+    scale: str,
+    n_jobs: int | None,
+    missing: Any = None,
+    reading: dict[str, Any] | None = None,
+    **options: Any,
 ) -> Scoring:
-    """`options` are those of `Forest.load`."""
+    """`reading` holds options of `read_table`, and `options` are those of `Forest.load`."""
     if model is not None and data is None:
         raise ValueError("data must name a table of rows for the model to score.")
     model_path = Path(model).expanduser() if model else bundled_folder("data") / "diamonds_xgboost.ubj"
     data_path, size = table_path(data or "diamonds"), SCALES[scale]
-    forest = Forest.load(model_path, **options)
-    frame = read_table(data_path, columns=forest.columns).iloc[: size.rows_checked]
+    forest, words = load_for_table(model_path, as_texts("missing", missing), **options)
+    frame = read_table(data_path, columns=forest.columns, missing=words, **reading or {}).iloc[
+        : size.rows_checked
+    ]
     if frame.empty:
         raise ValueError(f"data: {data_path.name} has no rows.")
     with np.errstate(over="ignore"):
@@ -131,7 +140,10 @@ def time_engines(scoring: Scoring, contenders: Sequence[str] = ()) -> dict[int, 
     scorers = [engine_scorer(name, forest, **options) for name, options in scoring.options.items()]
     if library := scoring.library:  # which `agreement` checks, since it may return labels
         scorers.append(Scorer(library.name, lambda: library.predict, oracle=library.predict))
-    scorers += [contender.scorer(forest) for contender in load_contenders(contenders, needs="predictor")]
+    scorers += [
+        contender.scorer(forest)
+        for contender in load_contenders(as_texts("contenders", contenders), needs="predictor")
+    ]
     timing: dict[str, Any] = {"repeats": scale.repeats, "min_seconds": scale.min_seconds}
     return time_batches(scorers, scoring.X, scale.sizes, forest.predict, memory=scale.memory, **timing)
 

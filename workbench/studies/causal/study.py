@@ -12,8 +12,10 @@ from workbench.bart import BCFRegressor, arguments
 from workbench.interpret.units import text
 from workbench.studies.fit import data as tables
 from workbench.studies.fit.fitting import Fit, sized
+from workbench.studies.lists import as_texts
 from workbench.tables.datasets import TARGETS
 from workbench.tables.labels import TableWarning, find_names, listed
+from workbench.tables.read import named
 
 OVERLAP = (0.05, 0.95)
 _PLAIN = ({"0", "1"}, {"false", "true"})  # treatments that need no `treated`
@@ -62,13 +64,13 @@ def prepare(
         outcome, treatment = outcome or TARGETS[data], treatment or "qsmk"
     if outcome is None or treatment is None:
         raise ValueError("Name two columns of data, with `outcome` and `treatment`.")
-    needed = [treatment] if propensity is None else [treatment, propensity]
-    if len({outcome, *needed}) <= len(needed):
+    needed = {"treatment": str(treatment)} | ({} if propensity is None else {"propensity": str(propensity)})
+    if len({outcome, *needed.values()}) <= len(needed):
         raise ValueError("outcome, treatment and propensity must be different columns.")
-    whole = tables.prepare(data, outcome, transform="none", needed=needed, **reading)
+    whole = tables.prepare(data, outcome, transform="none", needed=needed, role="outcome", **reading)
     if whole.classes is not None and len(whole.classes) != 2:
         raise ValueError(f"outcome must hold numbers or two labels, but it holds {listed(whole.classes)}.")
-    roles = find_names(needed, list(whole.X), whole.name)
+    roles = find_names(list(needed.values()), list(whole.X), whole.name)
     rest = [j for j in range(len(whole.columns)) if j not in roles]
     if not rest:
         raise ValueError("data has no column to adjust for.")
@@ -85,7 +87,7 @@ def prepare(
         labels=labels.to_numpy(),
         treated=treated,
         propensity=None if propensity is None else whole.X.iloc[:, roles[1]].to_numpy(),
-        subgroups=[X.columns[j] for j in find_names(subgroups, list(X), "The table that is adjusted for")],
+        subgroups=named(X, as_texts("subgroups", subgroups), "The table that is adjusted for", "subgroups"),
         level=level,
     )
 

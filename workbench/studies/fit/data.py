@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,11 @@ import pandas as pd
 from workbench.bart.classification import MAX_CLASSES
 from workbench.reports.jobs import file_hash
 from workbench.reports.markup import number
+from workbench.studies.lists import as_texts
 from workbench.tables.columns import Column, Label
 from workbench.tables.datasets import TARGETS, table_path
 from workbench.tables.encode import encode, learn_columns
-from workbench.tables.frames import NOTATIONS
+from workbench.tables.frames import remember
 from workbench.tables.labels import TableWarning, listed
 from workbench.tables.read import named, read_table
 
@@ -52,27 +53,36 @@ def prepare(
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     transform: str | None = None,
-    needed: Sequence[str] = (),
+    needed: Mapping[str, str] | None = None,
+    missing: Sequence[str] = (),
+    role: str = "target",
     **reading: Any,
 ) -> Data:
-    """Read a file or a bundled table, and leave out the rows that lack the target or a `needed` column."""
+    """Read a file or a bundled table, and leave out the rows that lack the target or a `needed` column.
+
+    `role`, and the keys of `needed`, are the parameters that named those columns.
+    """
     started = time.perf_counter()
     if transform not in _TRANSFORMS:
         raise ValueError(f"transform must be 'log' or 'none', not {transform!r}.")
     if data == "diamonds" and target is None:
         transform = transform or "log"  # the worked example: prices vary in proportion to their size
     path, target = table_path(data), target or TARGETS.get(data)
+    drop, categorical = as_texts("drop", drop), as_texts("categorical", categorical)
     if target in drop:
         raise ValueError(f"{target!r} is the target, so it cannot be in drop.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TableWarning)
-        table = read_table(path, drop=drop, categorical=categorical, **reading)
+        table = read_table(
+            path, drop=drop, categorical=categorical, missing=as_texts("missing", missing), **reading
+        )
         if target is None:
             raise ValueError(f"Name the column to predict with `target`: one of {listed(list(table), 30)}.")
-        (target,) = named(table, [target], path.name)
+        (target,) = named(table, [target], path.name, role)
         y, classes = _response(table, target, _TRANSFORMS[transform])
         reasons = {f"{target} is missing": np.isnan(y), f"{target} is infinite": np.isinf(y)}
-        for name in named(table, needed, path.name):
+        for parameter, given in (needed or {}).items():
+            (name,) = named(table, [given], path.name, parameter)
             reasons[f"{name} is missing"] = table[name].isna().to_numpy()
         usable = ~np.any(list(reasons.values()), axis=0)
         X = table.drop(columns=target)[usable].reset_index(drop=True)
@@ -82,7 +92,7 @@ def prepare(
     X = X.astype(
         {name: "category" for name, column in zip(X, columns, strict=True) if column.kind == "category"}
     )
-    X.attrs[NOTATIONS] = {column.name: column.notation for column in columns}
+    remember(X, {column.name: column for column in columns}, columns[0].missing)
     return Data(
         name=path.name.removesuffix(".csv.gz"),
         sha256=file_hash(path),
