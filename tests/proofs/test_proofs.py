@@ -77,6 +77,27 @@ def test_other_mistakes_are_caught():
     assert not counts and not variance
 
 
+def halving(depth):
+    return 0.5 ** (depth + 1)
+
+
+def test_a_sampler_with_another_tree_prior_passes_under_that_prior_alone():
+    case, sampler = replace(CASE, split_prior=halving), mistaken(readable.trees, split_prior=halving)
+    off = exact_posterior(replace(case, sigma2=math.inf))
+    assert (off[()], off[1, 0, (), ()]) == pytest.approx((0.5, 0.5 * 0.5 * 0.75**2))
+    assert check_posterior(sampler, case, 20_000) and not check_posterior(sampler, CASE, 2_000)
+    assert not check_posterior(mistaken(readable.trees, split_prior=None), case, 2_000)
+    assert check_root(from_root.RUNGS[-1].trees, case, 2_000)
+    assert all(check_prior(sampler, 20_000, split_prior=halving))
+
+
+def test_a_root_that_must_split():
+    case = replace(CASE, split_prior=lambda depth: 0.5**depth)
+    assert () not in exact_posterior(case) and () not in root_probabilities(case)
+    with pytest.raises(ValueError, match="at depth 0 it is 2"):
+        exact_posterior(replace(CASE, split_prior=lambda depth: 2))
+
+
 def test_requests_that_prove_nothing_are_refused():
     with pytest.raises(ValueError, match="keep yielding"):
         check_posterior(lambda case, seed: [0.0] * 600, draws=1000)

@@ -13,18 +13,31 @@ from forest_kernels.ladders import readable
 sampler = readable.sampler
 trees = lambda case, seed: readable.trees(replace(case, alpha=0.1), seed)
 """
+OWN_PRIOR = """
+from dataclasses import replace
+from functools import partial
+from forest_kernels.ladders import readable
+split_prior = lambda depth: 0.5 ** (depth + 1)
+sampler = partial(readable.sampler, split_prior=split_prior)
+trees = lambda case, seed: readable.trees(replace(case, split_prior=split_prior), seed)
+"""
 
 
 def test_bart_ladder_with_a_right_and_a_wrong_contender(tmp_path):
-    files = {tmp_path / "right.py": BORROWED, tmp_path / "wrong.py": WRONG_PRIOR}
+    files = {
+        tmp_path / "right.py": BORROWED,
+        tmp_path / "own.py": OWN_PRIOR,
+        tmp_path / "wrong.py": WRONG_PRIOR,
+    }
     for path, text in files.items():
         path.write_text(text)
     run = run_tiny("bart_ladder", tmp_path / "out", charts=2, contenders=list(map(str, files)))
     rows = run.rows("timings")
-    assert [row["status"] for row in rows] == ["ok"] * 15 + ["wrong"]
+    assert [row["status"] for row in rows] == ["ok"] * 16 + ["wrong"]
     assert [row["sweeps_run"] for row in rows[:13]] == [4] * 6 + [8] * 7
     assert run.results.figures["ladder_gain"] == pytest.approx(rows[0]["seconds"] / rows[12]["seconds"])
-    assert "1. Naive (4/8)" in run.text and "fails the proof" in run.text and "14 of 15 samplers" in run.text
+    assert "1. Naive (4/8)" in run.text and "fails the proof" in run.text and "15 of 16 samplers" in run.text
+    assert "a tree prior of their own: own.py." in run.text
 
 
 def test_xbart_ladder_on_a_users_table(tmp_path):

@@ -60,13 +60,18 @@ def check_root(
     return Proof(name, max(gaps), 0.007 * math.sqrt(100_000 / draws), draws, impossible)
 
 
-def check_prior(trees: TreeSampler, draws: int = 4_000_000, seed: int = 0) -> tuple[Proof, Proof]:
+def check_prior(
+    trees: TreeSampler,
+    draws: int = 4_000_000,
+    seed: int = 0,
+    split_prior: Callable[[int], float] | None = None,
+) -> tuple[Proof, Proof]:
     """With the likelihood off: the largest error in the leaf counts' chances, and that of the leaf variance.
 
-    The tolerances are 0.005 and 1% for four million draws.
+    The tolerances are 0.005 and 1% for four million draws. `split_prior` is as in `Case`.
     """
     X = np.repeat(np.arange(101.0)[:, None], 5, axis=1)
-    case = Case(X, np.zeros(len(X)), n_trees=20, sigma2=math.inf, beta=2)
+    case = Case(X, np.zeros(len(X)), n_trees=20, sigma2=math.inf, beta=2, split_prior=split_prior)
     counts, leaves, squares = [0] * 5, 0, 0.0
     for tree in _draw(trees, case, seed, draws, BURN_IN):
         values = _values(tree)

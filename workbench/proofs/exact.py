@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ class Case:
 
     Column j of X holds each of 0, 1, ..., K, so it has K cuts; cut c sends x <= c left. A node at depth d
     splits with chance alpha / (1 + d)^beta, or never if d is `max_depth` or its ancestors left it no cut.
+    `split_prior(d)` gives that chance under another tree prior, such as `lambda d: 0.5 ** (d + 1)`.
     """
 
     X: np.ndarray
@@ -29,9 +30,17 @@ class Case:
     beta: float = 1.0
     max_depth: int = 6
     min_leaf: int = 0  # a tree with fewer rows in a leaf is impossible
+    split_prior: Callable[[int], float] | None = None
 
     def split_chance(self, depth: int) -> float:
-        return self.alpha / (1 + depth) ** self.beta if depth < self.max_depth else 0.0
+        if depth >= self.max_depth:
+            return 0.0
+        chance = self.split_prior(depth) if self.split_prior else self.alpha / (1 + depth) ** self.beta
+        if not 0 <= chance <= 1:
+            raise ValueError(
+                f"the chance of a split must be from 0 to 1, and at depth {depth} it is {chance}"
+            )
+        return chance
 
 
 _TWELVE_ROWS = Case(
@@ -74,8 +83,8 @@ def root_probabilities(case: Case) -> dict[tuple[int, ...], float]:
                 weights[feature, cut] = _log_density(case, left[:, None] == left)
     if not (weights and case.split_chance(0)):
         return {(): 1.0}
-    odds = len(weights) * (1 / case.split_chance(0) - 1)
-    weights[()] = math.log(odds) + _log_density(case, np.ones((len(case.y),) * 2))
+    if odds := len(weights) * (1 / case.split_chance(0) - 1):
+        weights[()] = math.log(odds) + _log_density(case, np.ones((len(case.y),) * 2))
     return _normalised(weights)
 
 
@@ -97,7 +106,8 @@ def _trees(
         return
     free = [feature for feature, run in enumerate(runs) if run]
     chance = case.split_chance(depth) if free else 0.0
-    yield (), 1 - chance, np.outer(rows, rows).astype(float)
+    if chance < 1:
+        yield (), 1 - chance, np.outer(rows, rows).astype(float)
     for feature in free if chance else ():
         run, before, after = runs[feature], runs[:feature], runs[feature + 1 :]
         for cut in run:

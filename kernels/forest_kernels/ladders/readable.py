@@ -7,7 +7,7 @@ Python steps from tree to tree, and numba runs every loop over nodes or rows.
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Model:
     beta: float = 2.0
     max_depth: int = 6
     min_leaf: int = 5
+    split_prior: Callable[[int], float] | None = None  # the chance of a split by depth, for alpha and beta
 
 
 @kernel
@@ -289,6 +290,8 @@ class Chain:
         self.n_cuts = np.array([len(cuts) for cuts in self.grid])
         self.lay_out(X, y)
         self.chances = np.append(model.alpha / np.arange(1.0, self.max_depth + 1) ** model.beta, 0)
+        if model.split_prior:
+            self.chances[:-1] = [model.split_prior(depth) for depth in range(self.max_depth)]
         for tree in self.trees:
             root = tree[0]
             root["kind"], root["count"], root["free"] = LEAF, len(y), np.count_nonzero(self.n_cuts)
@@ -318,13 +321,18 @@ class Chain:
 
 
 def sampler(
-    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, settings: Any, chain_type: type[Chain] = Chain
+    X: np.ndarray,
+    y: np.ndarray,
+    X_test: np.ndarray,
+    settings: Any,
+    chain_type: type[Chain] = Chain,
+    **prior: Any,
 ) -> dict[str, Any]:
-    """Run one chain, and give the fields of a `workbench.bench.Fit`."""
+    """Run one chain, and give the fields of a `workbench.bench.Fit`. `prior` replaces fields of `Model`."""
     if np.ptp(y) == 0 or X_test.shape[1:] != X.shape[1:]:
         raise ValueError("y must vary, and X_test must have the columns of X")
     clocks = np.array([time.perf_counter(), time.process_time()])
-    model = chain_type.default_model(y, settings.n_trees)
+    model = replace(chain_type.default_model(y, settings.n_trees), **prior)
     chain = chain_type(X, y - y.mean(), model, settings.seed, settings.threads)
     setup = time.perf_counter() - clocks[0]
     draws, sigma = np.full((settings.n_draws, len(X_test)), y.mean(), float), np.empty(settings.n_draws)

@@ -25,9 +25,9 @@ class Rung:
         (name,) = piece
         return Rung(title, replace(self.pieces, **piece), name, self.base)
 
-    def sampler(self, *arguments: Any) -> dict[str, Any]:
+    def sampler(self, *arguments: Any, **prior: Any) -> dict[str, Any]:
         """As `readable.sampler(X, y, X_test, settings)`."""
-        return readable.sampler(*arguments, chain_type=self.chain_type)  # type: ignore[misc]
+        return readable.sampler(*arguments, chain_type=self.chain_type, **prior)  # type: ignore[misc]
 
     def trees(self, case: Any, seed: int) -> Iterator[Any]:
         return readable.trees(case, seed, self.chain_type)

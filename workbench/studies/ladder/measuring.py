@@ -11,6 +11,7 @@ import workbench
 from forest_kernels.cores import count_threads
 from workbench.cache import digest
 from workbench.peers.contenders import load_contenders
+from workbench.proofs import CASES
 from workbench.proofs.checks import TreeSampler
 from workbench.studies.ladder.ladders import BART, XBART, Ladder, Size
 from workbench.timing import Comparison, Entry, Outcome, WrongAnswer, measure, run_fresh
@@ -84,8 +85,8 @@ def climb(
     for_memory[PRODUCTION] = (production, settings)
     for outsider in outsiders:
         entry = outsider.sampler_entry(problem, settings, **here)
-        trees = getattr(outsider.module, "trees", None)
-        entries.append(_proved(entry, trees, ladder, size) if trees else entry)
+        trees, prior = (getattr(outsider.module, name, None) for name in ("trees", "split_prior"))
+        entries.append(_proved(entry, trees, ladder, size, prior) if trees else entry)
         for_memory[outsider.name] = (outsider.sample, replace(settings, n_burn=0, n_draws=1))
     rivals = _peer_entries(ladder, peers, problem, settings, timeout=size.peer_timeout, worst_rmse=worst)
 
@@ -148,12 +149,15 @@ def _run_rung(ladder: str, number: int, sweeps: int, *given: Any) -> Fit:
     return Fit(**fit)
 
 
-def _proved(entry: Entry, trees: TreeSampler, ladder: Ladder, size: Size) -> Entry:
+def _proved(entry: Entry, trees: TreeSampler, ladder: Ladder, size: Size, split_prior: Any = None) -> Entry:
     """The entry, with the ladder's proof added to its check."""
+    case = replace(CASES["no limits"], split_prior=split_prior)
 
     def check(answer: Fit) -> dict[str, Any]:
-        proof = ladder.proof(trees, draws=size.proof_draws)
+        proof = ladder.proof(trees, case, draws=size.proof_draws)
         figures = {"proof_distance": proof.distance, "proof_tolerance": proof.tolerance}
+        if split_prior:
+            figures["own_prior"] = True
         if not proof:
             found = f"distance {proof.distance:.3g}, tolerance {proof.tolerance:.3g}"
             raise WrongAnswer(f"fails the proof: {found}, {proof.impossible} impossible trees", **figures)

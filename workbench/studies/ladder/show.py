@@ -158,6 +158,13 @@ def proofs(report: Report, run: Climb) -> None:
         warning=passed < len(rows),
     )
     report.table(rows, "The distance of each", folded=True)
+    if others := [name for name in run.contenders if "own_prior" in run.results[name].figures]:
+        report.note(
+            f"Checked under a tree prior of their own: {', '.join(others)}. They sample another posterior "
+            "than the rungs, and a prior that favours small trees saves time."
+        )
+    if passed < len(rows):
+        report.note("A contender with another tree prior must declare it, as split_prior(depth).")
     if unproved := [name for name in run.contenders if "proof_distance" not in run.results[name].figures]:
         report.note(f"Not proved, for want of a function trees(case, seed): {', '.join(unproved)}.", True)
 
