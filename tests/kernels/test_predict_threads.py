@@ -118,6 +118,7 @@ def test_container_quotas(tmp_path, membership, files, expected):
 
 
 def test_the_default_follows_affinity_and_quota(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(6)), raising=False)
     monkeypatch.setattr(cores, "quotas", lambda *paths: [])
     assert [cores.count_threads(n) for n in (None, -1, -2, -9, 8)] == [6, 6, 5, 1, 8]

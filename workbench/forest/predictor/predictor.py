@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from forest_kernels.predict import ALL_COLUMNS, DOUBLE_ROWS, FROM_SPARSE, RAW, fault
-from workbench.forest.classes import pick_classes
+from workbench.forest.classes import class_probabilities, pick_classes
 from workbench.forest.predictor.engines import prepare
 from workbench.forest.predictor.inputs import FLOATS, Reader, Rows, rows_per_block
 from workbench.forest.schema import Forest
@@ -67,6 +67,12 @@ class Predictor:
     def predict_raw(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Scores before the link: (rows,) for one output, else (rows, outputs)."""
         return self._score(X, RAW) if base_margin is None else self._score_table(X, RAW, base_margin)
+
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
+        """Probabilities with a column for each class, as `Forest.predict_proba` describes."""
+        if base_margin is None:
+            return class_probabilities(self._forest, self._score(X, ALL_COLUMNS))
+        return class_probabilities(self._forest, self._score_table(X, ALL_COLUMNS, base_margin))
 
     def predict_class(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Labels: (rows,), or (rows, targets) for a classifier of several targets."""
