@@ -40,7 +40,10 @@ class _Forest(ctypes.Structure):
 
 
 class _Contributions(ctypes.Structure):
-    _fields_ = (("data", c_void_p), ("strides", c_int64 * 4))
+    _fields_ = (
+        ("data", c_void_p),
+        *((f"{axis}_stride", c_int64) for axis in ("draw", "row", "output", "feature")),
+    )
 
 
 def _check(status: int) -> None:
@@ -78,7 +81,7 @@ class ShapleyKernel:
             raise ValueError(f"out is {out.dtype} of shape {out.shape}, which does not suit the rows.")
         if not 0 <= first_draw <= forest.n_draws - len(out):
             raise ValueError(f"The forest has only {forest.n_draws:,} draws.")
-        place = _Contributions(out.ctypes.data, tuple(stride // 8 for stride in out.strides))
+        place = _Contributions(out.ctypes.data, *(stride // 8 for stride in out.strides))
         sizes = map(c_int64, (len(rows), first_draw, len(out)))
         _check(self._library.fw_explain(self._handle, rows.ctypes, *sizes, byref(place)))
 

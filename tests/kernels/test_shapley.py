@@ -47,6 +47,16 @@ def test_values_are_those_of_the_definition(seed):
     np.testing.assert_allclose(ours, plain_shapley.contributions(forest, X), rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_leaves_of_several_outputs_that_are_mostly_equal(seed):
+    forest = random_forest(
+        seed, counts=True, n_features=4, max_leaves=40, n_outputs=3, width=3, sum_dtype="float64"
+    )
+    forest = replace(forest, values=np.where(forest.values > 1.2, forest.values, [0, 0, 0.5]))
+    X = edge_rows(forest, 12)
+    np.testing.assert_allclose(explain(forest, X), plain_shapley.contributions(forest, X), atol=1e-13)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_row_has_the_same_bits_in_any_batch(dtype):
     forest = random_forest(

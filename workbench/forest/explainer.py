@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from forest_kernels.cores import count_threads
 from forest_kernels.predict import fault
 from forest_kernels.shapley import TILE, ShapleyKernel
 from workbench.forest.predictor.inputs import Reader, Rows, rows_per_block
+from workbench.forest.routing import apply_rules
 from workbench.forest.schema import Forest
-from workbench.forest.shapes import NEAR_ZERO
 
 # Work is counted in rows times splits, of which a thread does about one a nanosecond.
 _LEAST_WORK, _MOST_WORK = 10**6, 2 * 10**8  # enough to pay for a thread; little enough that Ctrl-C is heard
@@ -79,17 +79,13 @@ class Explainer:
 
     def _as_trees_see(self, rows: Rows) -> Iterator[np.ndarray]:
         rules = self._forest.rules
+        rules = replace(rules, flush_near_zero=False) if rows.sparse else rules
         for block in rows.blocks:
-            with np.errstate(over="ignore"):
-                x = block.astype(rules.dtype)
-                missing_value = np.array(rules.missing_value, rules.dtype)  # None becomes NaN
-            if not rules.allow_nan and np.isnan(x).any():
+            x = apply_rules(rules, block)
+            if not rules.allow_nan and np.isnan(block).any():
                 raise fault(2)
             if not rules.allow_infinity and np.isinf(x).any():
                 raise fault(3)
-            x[x == missing_value] = np.nan
-            if rules.flush_near_zero and not rows.sparse:
-                x[np.abs(x) <= NEAR_ZERO] = 0
             yield x
 
 

@@ -33,12 +33,20 @@ typedef struct {
     Reals *tile, *credit;  // each (views, vectors)
     Level *levels;
     Reals *stack;
-    const double *leaves;  // of the tree and output in hand, `width` apart
+    Links *pruned;  // room for the links of any tree
+    // The tree and output in hand, and the points of this pass over it.
+    const Split *splits;
+    const Links *links;
+    const double *leaves;  // `width` apart
     const Point *points;
     int n_points;
 } Pass;
 
-typedef void Visit(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare);
+FW_INLINE double leaf_value(const Pass *pass, int32_t child) {
+    return pass->leaves[~child * pass->explainer->forest.width];
+}
+
+typedef void Visit(const Pass *pass, int32_t number, Level *level, Reals *here, Reals *spare);
 
 // Work on `ways` vectors is written as a loop, for the compiler to unroll and keep in registers.
 #define EACH_WAY(i) _Pragma("GCC unroll 4") for (int i = 0; i < ways; i++)
@@ -144,54 +152,77 @@ FW_INLINE void bring_up(const Pass *pass, const Split *split, const Level *level
     }
 }
 
-FW_INLINE void visit_children(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare,
-                              const bool left_is_split, const bool right_is_split, const int ways,
-                              Visit *visit) {
+// `spare` is the free part of the stack.
+FW_INLINE void visit_children(const Pass *pass, const Split *split, Links links, Level *level, Reals *here,
+                              Reals *spare, const bool left_is_split, const bool right_is_split,
+                              const int ways, Visit *visit) {
     const size_t size = (size_t)pass->n_points * pass->n_vectors;
-    const int64_t width = pass->explainer->forest.width;
-    const Split *splits = pass->explainer->splits;
     Child left = {left_is_split, spare, 0};
     Child right = {right_is_split, spare + size * left_is_split, 0};
     spare = right.vectors + size * right_is_split;
     if (left_is_split || right_is_split)
         send_down(pass, split, level, here, left, right, ways);
     if (left_is_split)
-        visit(pass, &splits[split->child[LEFT]], level + 1, left.vectors, spare);
+        visit(pass, links.child[LEFT], level + 1, left.vectors, spare);
     else
-        left.value = (Real)pass->leaves[~split->child[LEFT] * width];
+        left.value = (Real)leaf_value(pass, links.child[LEFT]);
     if (right_is_split)
-        visit(pass, &splits[split->child[RIGHT]], level + 1, right.vectors, spare);
+        visit(pass, links.child[RIGHT], level + 1, right.vectors, spare);
     else
-        right.value = (Real)pass->leaves[~split->child[RIGHT] * width];
+        right.value = (Real)leaf_value(pass, links.child[RIGHT]);
     bring_up(pass, split, level, here, left, right, ways);
 }
 
 // Each kind of split gets loops of its own, by way of the constant arguments.
-FW_INLINE void visit_split(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare,
+FW_INLINE void visit_split(const Pass *pass, int32_t number, Level *level, Reals *here, Reals *spare,
                            const int ways, Visit *visit) {
+    const Split *split = &pass->splits[number];
+    const Links links = pass->links[number];
     find_pulls(pass, split, level->pull, ways);
     weigh_points(pass, split, level);
-    const bool left = split->child[LEFT] >= 0, right = split->child[RIGHT] >= 0;
+    const bool left = links.child[LEFT] >= 0, right = links.child[RIGHT] >= 0;
     if (left && right)
-        visit_children(pass, split, level, here, spare, true, true, ways, visit);
+        visit_children(pass, split, links, level, here, spare, true, true, ways, visit);
     else if (left)
-        visit_children(pass, split, level, here, spare, true, false, ways, visit);
+        visit_children(pass, split, links, level, here, spare, true, false, ways, visit);
     else if (right)
-        visit_children(pass, split, level, here, spare, false, true, ways, visit);
+        visit_children(pass, split, links, level, here, spare, false, true, ways, visit);
     else
-        visit_children(pass, split, level, here, spare, false, false, ways, visit);
+        visit_children(pass, split, links, level, here, spare, false, false, ways, visit);
 }
 
-static void visit_many_rows(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare) {
-    visit_split(pass, split, level, here, spare, WAYS, visit_many_rows);
+static void visit_many_rows(const Pass *pass, int32_t number, Level *level, Reals *here, Reals *spare) {
+    visit_split(pass, number, level, here, spare, WAYS, visit_many_rows);
 }
 
-static void visit_few_rows(const Pass *pass, const Split *split, Level *level, Reals *here, Reals *spare) {
-    visit_split(pass, split, level, here, spare, 1, visit_few_rows);
+static void visit_few_rows(const Pass *pass, int32_t number, Level *level, Reals *here, Reals *spare) {
+    visit_split(pass, number, level, here, spare, 1, visit_few_rows);
+}
+
+// Makes a leaf of every subtree whose leaves are all equal. Where leaves hold each class's share, most
+// of a tree is 0 for any one class.
+static void prune(Pass *pass, int32_t n_splits) {
+    Links *pruned = pass->pruned;
+    for (int32_t number = n_splits - 1; number >= 0; number--) {
+        Links links = pass->links[number];
+        for (int side = LEFT; side <= RIGHT; side++) {
+            int32_t child = links.child[side];
+            if (child >= 0 && pruned[child].child[LEFT] == pruned[child].child[RIGHT])
+                links.child[side] = pruned[child].child[LEFT];
+        }
+        int32_t left = links.child[LEFT], right = links.child[RIGHT];
+        if (left < 0 && right < 0 && leaf_value(pass, left) == leaf_value(pass, right))
+            links.child[RIGHT] = left;  // which tells the parent
+        pruned[number] = links;
+    }
+    pass->links = pruned;
 }
 
 static void credit_tree(Pass *pass, const Shape *shape) {
-    const Split *root = &pass->explainer->splits[shape->first_split];
+    pass->splits = pass->explainer->splits + shape->first_split;
+    pass->links = pass->explainer->links + shape->first_split;
+    if (pass->explainer->forest.width > 1)
+        prune(pass, shape->n_splits);
     Visit *visit = pass->n_vectors % WAYS ? visit_few_rows : visit_many_rows;
     for (int first = 0; first < shape->n_points; first += MOST_POINTS) {
         pass->points = gauss_rule(pass->explainer, shape->n_points) + first;
@@ -200,7 +231,7 @@ static void credit_tree(Pass *pass, const Shape *shape) {
         const int size = pass->n_points * pass->n_vectors;
         for (int i = 0; i < size; i++)
             reach[i] = all(1);
-        visit(pass, root, pass->levels, reach, reach + size);
+        visit(pass, 0, pass->levels, reach, reach + size);
     }
 }
 
@@ -239,17 +270,20 @@ static int explain(const FwExplainer *explainer, const double *rows, int64_t n_r
     const size_t tile_size = explainer->n_views * most_vectors;
     const size_t stack_size =
         2 * explainer->most_depth * smaller(MOST_POINTS, explainer->most_points) * most_vectors;
-    Level *levels =
-        allocate(explainer->most_depth * sizeof(Level) + (2 * tile_size + stack_size) * sizeof(Reals));
-    if (!levels)
+    const size_t bytes = explainer->most_depth * sizeof(Level) +
+                         (2 * tile_size + stack_size) * sizeof(Reals) +
+                         explainer->most_splits * sizeof(Links);
+    Pass pass = {explainer, .levels = allocate(bytes)};
+    if (!pass.levels)
         return FW_EXPLAIN_NO_MEMORY;
-    Reals *tile = (Reals *)(levels + explainer->most_depth);
-    Pass pass = {explainer, .tile = tile, .credit = tile + tile_size, .levels = levels,
-                 .stack = tile + 2 * tile_size};
+    pass.tile = (Reals *)(pass.levels + explainer->most_depth);
+    pass.credit = pass.tile + tile_size;
+    pass.stack = pass.credit + tile_size;
+    pass.pruned = (Links *)(pass.stack + stack_size);
     for (int64_t first = 0; first < n_rows; first += TILE) {
         int tile_rows = (int)smaller(TILE, n_rows - first);
         pass.n_vectors = vectors_for(tile_rows);
-        read_tile(explainer, rows + first * forest->n_features, tile_rows, pass.n_vectors, tile);
+        read_tile(explainer, rows + first * forest->n_features, tile_rows, pass.n_vectors, pass.tile);
         for (int64_t draw = 0; draw < n_draws; draw++)
             for (int64_t output = 0; output < forest->n_outputs; output++) {
                 credit_output(&pass, first_draw + draw, output);
@@ -257,6 +291,6 @@ static int explain(const FwExplainer *explainer, const double *rows, int64_t n_r
                 add_credits(&pass, tile_rows, out, out->data + at);
             }
     }
-    free(levels);
+    free(pass.levels);
     return FW_EXPLAINED;
 }

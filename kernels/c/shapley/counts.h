@@ -5,13 +5,15 @@
 typedef struct {
     const FwExplainer *explainer;
     const Reals *tile;
-    int64_t root;
+    int64_t root;  // the first node of the shape in hand
+    int32_t first_split;
     double *count;
 } Counting;
 
 // `here` marks the rows that reach the split, and is followed by room for the levels below.
-static void count_below(const Counting *counting, const Split *split, Mask *here) {
+static void count_below(const Counting *counting, int32_t number, Mask *here) {
     const FwExplainer *explainer = counting->explainer;
+    const Split *split = &explainer->splits[counting->first_split + number];
     const Reals *x = counting->tile + (size_t)split->view * TILE_VECTORS;
     const Set set = set_of(explainer, split);
     Mask *below = here + TILE_VECTORS;
@@ -33,8 +35,9 @@ static void count_below(const Counting *counting, const Split *split, Mask *here
             n_rows += tally[lane];
         const int32_t *children = side == LEFT ? explainer->forest.left : explainer->forest.right;
         counting->count[counting->root + children[split->node]] += (double)n_rows;
-        if (n_rows && split->child[side] >= 0)
-            count_below(counting, &explainer->splits[split->child[side]], below);
+        const int32_t child = explainer->links[counting->first_split + number].child[side];
+        if (n_rows && child >= 0)
+            count_below(counting, child, below);
     }
 }
 
@@ -52,9 +55,9 @@ static int count_rows(const FwExplainer *explainer, const double *rows, int64_t 
             is_row[row / LANES][row % LANES] = -(row < tile_rows);
         for (int64_t i = 0; i < forest->n_shapes; i++) {
             const Shape *shape = &explainer->shapes[i];
-            Counting counting = {explainer, tile, forest->start[i], count};
+            Counting counting = {explainer, tile, forest->start[i], shape->first_split, count};
             if (shape->n_splits)
-                count_below(&counting, &explainer->splits[shape->first_split], is_row);
+                count_below(&counting, 0, is_row);
         }
     }
     free(tile);

@@ -18,7 +18,8 @@ typedef struct {
     FwExplainer *explainer;
     Asked *asked;       // for each feature
     int32_t *view_of;   // for each feature and combination of flags: 1 + its view, or 0
-    int64_t root;       // of the shape in hand
+    Shape *shape;       // the one in hand
+    int64_t root;       // its first node
     int most_features;  // on any of its paths
 } Builder;
 
@@ -47,8 +48,9 @@ static int32_t add_splits(Builder *builder, int64_t node, int depth, int n_featu
 
     Asked *asked = &builder->asked[forest->feature[node]];
     const Asked before = asked->n_splits ? *asked : (Asked){.depth = -1, .share = 1};
-    const int32_t number = explainer->n_splits++;
-    Split *split = &explainer->splits[number];
+    const int32_t number = builder->shape->n_splits++;
+    Split *split = &explainer->splits[builder->shape->first_split + number];
+    Links *links = &explainer->links[builder->shape->first_split + number];
     *split = (Split){
         .view = find_view(builder, forest->feature[node], forest->flags[node]),
         .node = (int32_t)node,
@@ -64,7 +66,7 @@ static int32_t add_splits(Builder *builder, int64_t node, int depth, int n_featu
         double share = total > 0 ? forest->count[children[side]] / total : 0.5;
         split->share[side] = share > LEAST_SHARE ? share : LEAST_SHARE;
         *asked = (Asked){before.n_splits + 1, depth, side, before.share * share};
-        split->child[side] = add_splits(builder, children[side], depth + 1, n_features + !before.n_splits);
+        links->child[side] = add_splits(builder, children[side], depth + 1, n_features + !before.n_splits);
     }
     *asked = before;
     return number;
@@ -100,13 +102,15 @@ static void find_gauss_rule(int n, Point *rule) {
 static int add_shapes(Builder *builder) {
     FwExplainer *explainer = builder->explainer;
     const FwExplainedForest *forest = &explainer->forest;
+    int32_t n_splits = 0;
     for (int64_t i = 0; i < forest->n_shapes; i++) {
         Shape *shape = &explainer->shapes[i];
         builder->root = forest->start[i];
         builder->most_features = 0;
-        shape->first_split = explainer->n_splits;
+        builder->shape = shape;
+        *shape = (Shape){.first_split = n_splits};
         add_splits(builder, builder->root, 0, 0);
-        shape->n_splits = explainer->n_splits - shape->first_split;
+        n_splits += shape->n_splits;
         shape->n_points = points_needed(builder->most_features);
         explainer->most_splits = larger(explainer->most_splits, shape->n_splits);
         explainer->most_points = larger(explainer->most_points, shape->n_points);
@@ -136,14 +140,15 @@ int fw_prepare_explainer(const FwExplainedForest *forest, FwExplainer **prepared
     explainer->forest = *forest;
     explainer->views = malloc(room * sizeof(View));
     explainer->splits = malloc(room * sizeof(Split));
+    explainer->links = malloc(room * sizeof(Links));
     explainer->shapes = malloc(forest->n_shapes * sizeof(Shape));
     Builder builder = {
         .explainer = explainer,
         .asked = calloc(forest->n_features, sizeof(Asked)),
         .view_of = calloc(forest->n_features * FLAG_COMBINATIONS, sizeof(int32_t)),
     };
-    int has_memory =
-        explainer->views && explainer->splits && explainer->shapes && builder.asked && builder.view_of;
+    int has_memory = explainer->views && explainer->splits && explainer->links && explainer->shapes &&
+                     builder.asked && builder.view_of;
     int status = has_memory ? add_shapes(&builder) : FW_EXPLAIN_NO_MEMORY;
     free(builder.asked);
     free(builder.view_of);
@@ -159,17 +164,20 @@ int fw_prepare_explainer(const FwExplainedForest *forest, FwExplainer **prepared
 void fw_release_explainer(FwExplainer *explainer) {
     free(explainer->views);
     free(explainer->splits);
+    free(explainer->links);
     free(explainer->shapes);
     free(explainer->points);
     free(explainer);
 }
 
-static double mean_below(const FwExplainer *explainer, int32_t child, const double *leaves) {
+static double mean_below(const FwExplainer *explainer, const Shape *shape, int32_t child,
+                         const double *leaves) {
     if (child < 0)
         return leaves[~child * explainer->forest.width];
-    const Split *split = &explainer->splits[child];
-    double left = mean_below(explainer, split->child[LEFT], leaves);
-    double right = mean_below(explainer, split->child[RIGHT], leaves);
+    const Split *split = &explainer->splits[shape->first_split + child];
+    const Links *links = &explainer->links[shape->first_split + child];
+    double left = mean_below(explainer, shape, links->child[LEFT], leaves);
+    double right = mean_below(explainer, shape, links->child[RIGHT], leaves);
     return split->share[LEFT] * left + split->share[RIGHT] * right;
 }
 
@@ -181,9 +189,9 @@ void fw_add_means(const FwExplainer *explainer, double *means) {
             const Shape *shape = &explainer->shapes[forest->tree_shape[at]];
             const double *leaves = forest->values + forest->value_start[at] * forest->width;
             double *mean = means + draw * forest->n_outputs + forest->tree_output[tree];
-            int32_t root = shape->n_splits ? shape->first_split : ~0;
+            int32_t root = shape->n_splits ? 0 : ~0;
             for (int64_t k = 0; k < forest->width; k++)
-                mean[k] += mean_below(explainer, root, leaves + k);
+                mean[k] += mean_below(explainer, shape, root, leaves + k);
         }
 }
 

@@ -14,7 +14,6 @@ typedef struct {
 typedef struct {
     int32_t view;
     int32_t node;           // its number in the forest's arrays
-    int32_t child[2];       // the number of a split, or ~n for leaf n
     int32_t earlier_depth;  // of the nearest split above on the same feature; -1 if there is none
     int16_t earlier_side;   // of that split, on which this one lies
     int16_t is_categorical;
@@ -23,7 +22,12 @@ typedef struct {
     double earlier_share;  // the product of the shares of the splits above on the same feature
 } Split;
 
-// Splits are numbered across all shapes, each before those below it. A lone leaf has none.
+// A split's children, each the number of a split or ~n for leaf n.
+typedef struct {
+    int32_t child[2];
+} Links;
+
+// A shape's splits are numbered from its root, 0, each before those below it. A lone leaf has none.
 typedef struct {
     int32_t first_split, n_splits;
     int32_t n_points;  // of the Gauss rule that integrates its paths
@@ -37,9 +41,10 @@ struct FwExplainer {
     FwExplainedForest forest;
     View *views;
     Split *splits;
+    Links *links;  // of each split
     Shape *shapes;
     Point *points;  // the rules of 1, 2, 3... points, end to end
-    int32_t n_views, n_splits;
+    int32_t n_views;
     int32_t most_depth, most_splits, most_points;  // of any shape
 };
 
