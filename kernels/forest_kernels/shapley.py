@@ -74,16 +74,14 @@ class ShapleyKernel:
         self._library.fw_add_means(self._handle, means.ctypes)
         return means
 
-    def add_contributions(self, rows: np.ndarray, out: np.ndarray, first_draw: int = 0) -> None:
+    def add_contributions(self, rows: np.ndarray, out: np.ndarray) -> None:
         """Add to `out`, which is float64 (draws, rows, outputs, features) with any strides."""
         forest, rows = self._forest, self._checked(rows)
-        if out.dtype != np.float64 or out.shape[1:] != (len(rows), forest.n_outputs, forest.n_features):
-            raise ValueError(f"out is {out.dtype} of shape {out.shape}, which does not suit the rows.")
-        if not 0 <= first_draw <= forest.n_draws - len(out):
-            raise ValueError(f"The forest has only {forest.n_draws:,} draws.")
+        shape = (forest.n_draws, len(rows), forest.n_outputs, forest.n_features)
+        if out.dtype != np.float64 or out.shape != shape:
+            raise ValueError(f"out must be float64 of shape {shape}, not {out.dtype} of shape {out.shape}.")
         place = _Contributions(out.ctypes.data, *(stride // 8 for stride in out.strides))
-        sizes = map(c_int64, (len(rows), first_draw, len(out)))
-        _check(self._library.fw_explain(self._handle, rows.ctypes, *sizes, byref(place)))
+        _check(self._library.fw_explain(self._handle, rows.ctypes, c_int64(len(rows)), byref(place)))
 
     def count_rows(self, rows: np.ndarray) -> np.ndarray:
         """How many of the rows reach each node; 0 at the roots."""

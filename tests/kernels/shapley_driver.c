@@ -54,7 +54,7 @@ static int count_wrong(FwIsa isa, int single_precision) {
     FwExplainer *explainer;
     double mean = 0, parts[ROWS][FEATURES] = {0};
     FwContributions out = {parts[0], .row_stride = FEATURES, .feature_stride = 1};
-    if (fw_prepare_explainer(&forest, &explainer) || fw_explain(explainer, X[0], ROWS, 0, 1, &out))
+    if (fw_prepare_explainer(&forest, &explainer) || fw_explain(explainer, X[0], ROWS, &out))
         return ROWS;
     fw_add_means(explainer, &mean);
     fw_release_explainer(explainer);

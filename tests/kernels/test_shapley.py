@@ -8,7 +8,7 @@ import pytest
 import plain_shapley
 from forest_kernels import isa
 from forest_kernels.shapley import MAX_DEPTH
-from plain_forest import leaves, read_rows
+from plain_forest import leaves
 from random_forests import edge_rows, random_forest
 from workbench.forest import ForestBuilder
 from workbench.forest.explainer import Explainer
@@ -73,7 +73,7 @@ def test_a_row_has_the_same_bits_in_any_batch(dtype):
 def test_each_draw_has_its_own_values(seed):
     forest = random_forest(seed, counts=True, n_features=3, max_leaves=4, n_draws=4, sum_dtype="float64")
     X, explainer = edge_rows(forest, 5), Explainer(forest)
-    for draw, ours in enumerate(explainer.of_draws(read_rows(forest, X), range(1, 4)), 1):
+    for draw, ours in enumerate(explainer.of_draws(X)):
         plain = plain_shapley.contributions(forest, X, draw)
         np.testing.assert_allclose(np.moveaxis(ours, -1, 0), plain[..., :-1], atol=1e-13)
         np.testing.assert_allclose(explainer.base[draw], plain[0, :, -1], atol=1e-13)

@@ -1,6 +1,5 @@
 """Shapley values: each feature's part in a raw score. See docs/explaining.md."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from forest_kernels.cores import count_threads
 from forest_kernels.predict import fault
 from forest_kernels.shapley import TILE, ShapleyKernel
-from workbench.forest.predictor.inputs import Reader, Rows, rows_per_block
+from workbench.forest.predictor.inputs import Reader, rows_per_block
 from workbench.forest.routing import apply_rules
 from workbench.forest.schema import Forest
 
@@ -33,11 +32,11 @@ class Explainer:
         n_splits = int((forest.shapes.n_leaves[forest.tree_shape] - 1).sum())
         self._work_per_row = max(n_splits * forest.values.shape[1], 1)
 
-    def of_draws(self, rows: np.ndarray, draws: range) -> np.ndarray:
-        """(draws, outputs, features, rows), for encoded rows that have been through the input rules."""
+    def of_draws(self, rows: np.ndarray) -> np.ndarray:
+        """(draws, outputs, features, rows), for a matrix of numbers and category codes."""
         forest = self._forest
-        out = np.zeros((len(draws), forest.n_outputs, forest.n_features, len(rows)))
-        self._kernel.add_contributions(rows, np.moveaxis(out, -1, 1), draws.start)
+        out = np.zeros((forest.n_draws, forest.n_outputs, forest.n_features, len(rows)))
+        self._kernel.add_contributions(self._as_trees_see(rows), np.moveaxis(out, -1, 1))
         return out if forest.divisor == 1 else out / forest.divisor
 
     def contributions(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
@@ -48,8 +47,8 @@ class Explainer:
         rows = self._reader.rows(X, most_rows * n_threads)
         out = rest = np.empty((rows.n_rows, *shape), forest.values.dtype)
         out[..., -1] = self.base[0]
-        for block in self._as_trees_see(rows):
-            self._fill(block, rest[: len(block), :, :-1], n_threads)
+        for block in rows.blocks:
+            self._fill(self._as_trees_see(block, rows.sparse), rest[: len(block), :, :-1], n_threads)
             rest = rest[len(block) :]
         return out[:, 0] if forest.n_outputs == 1 else out
 
@@ -75,18 +74,18 @@ class Explainer:
             raise ValueError("background has no rows.")
         count = np.zeros(len(forest.shapes.feature))
         counter = _prepare(forest, count)
-        return sum(map(counter.count_rows, self._as_trees_see(rows)), count)
+        return sum(
+            (counter.count_rows(self._as_trees_see(block, rows.sparse)) for block in rows.blocks), count
+        )
 
-    def _as_trees_see(self, rows: Rows) -> Iterator[np.ndarray]:
+    def _as_trees_see(self, block: np.ndarray, sparse: bool = False) -> np.ndarray:
         rules = self._forest.rules
-        rules = replace(rules, flush_near_zero=False) if rows.sparse else rules
-        for block in rows.blocks:
-            x = apply_rules(rules, block)
-            if not rules.allow_nan and np.isnan(block).any():
-                raise fault(2)
-            if not rules.allow_infinity and np.isinf(x).any():
-                raise fault(3)
-            yield x
+        x = apply_rules(replace(rules, flush_near_zero=False) if sparse else rules, block)
+        if not rules.allow_nan and np.isnan(block).any():
+            raise fault(2)
+        if not rules.allow_infinity and np.isinf(x).any():
+            raise fault(3)
+        return x
 
 
 def _whole_tiles(n_rows: int) -> int:

@@ -263,8 +263,8 @@ static int vectors_for(int64_t n_rows) {
     return n_vectors < WAYS - 1 ? n_vectors : (n_vectors + WAYS - 1) / WAYS * WAYS;
 }
 
-static int explain(const FwExplainer *explainer, const double *rows, int64_t n_rows, int64_t first_draw,
-                   int64_t n_draws, const FwContributions *out) {
+static int explain(const FwExplainer *explainer, const double *rows, int64_t n_rows,
+                   const FwContributions *out) {
     const FwExplainedForest *forest = &explainer->forest;
     const size_t most_vectors = vectors_for(n_rows);
     const size_t tile_size = explainer->n_views * most_vectors;
@@ -284,9 +284,9 @@ static int explain(const FwExplainer *explainer, const double *rows, int64_t n_r
         int tile_rows = (int)smaller(TILE, n_rows - first);
         pass.n_vectors = vectors_for(tile_rows);
         read_tile(explainer, rows + first * forest->n_features, tile_rows, pass.n_vectors, pass.tile);
-        for (int64_t draw = 0; draw < n_draws; draw++)
+        for (int64_t draw = 0; draw < forest->n_draws; draw++)
             for (int64_t output = 0; output < forest->n_outputs; output++) {
-                credit_output(&pass, first_draw + draw, output);
+                credit_output(&pass, draw, output);
                 int64_t at = draw * out->draw_stride + first * out->row_stride + output * out->output_stride;
                 add_credits(&pass, tile_rows, out, out->data + at);
             }

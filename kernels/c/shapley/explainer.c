@@ -203,9 +203,8 @@ static const Kernels *kernels_of(const FwExplainer *explainer) {
     return explainer->forest.single_precision ? single_kernels(isa) : double_kernels(isa);
 }
 
-int fw_explain(const FwExplainer *explainer, const double *rows, int64_t n_rows, int64_t first_draw,
-               int64_t n_draws, const FwContributions *out) {
-    return kernels_of(explainer)->explain(explainer, rows, n_rows, first_draw, n_draws, out);
+int fw_explain(const FwExplainer *explainer, const double *rows, int64_t n_rows, const FwContributions *out) {
+    return kernels_of(explainer)->explain(explainer, rows, n_rows, out);
 }
 
 int fw_count_rows(const FwExplainer *explainer, const double *rows, int64_t n_rows, double *count) {

@@ -53,6 +53,6 @@ static inline Point *gauss_rule(const FwExplainer *explainer, int n_points) {
 }
 
 typedef struct {
-    int (*explain)(const FwExplainer *, const double *, int64_t, int64_t, int64_t, const FwContributions *);
+    int (*explain)(const FwExplainer *, const double *, int64_t, const FwContributions *);
     int (*count_rows)(const FwExplainer *, const double *, int64_t, double *);
 } Kernels;

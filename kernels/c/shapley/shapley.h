@@ -40,8 +40,8 @@ FW_API void fw_release_explainer(FwExplainer *explainer);
 FW_API void fw_add_means(const FwExplainer *explainer, double *means);
 
 // In both functions, `rows` is row-major and has been through the forest's input rules.
-FW_API int fw_explain(const FwExplainer *explainer, const double *rows, int64_t n_rows, int64_t first_draw,
-                      int64_t n_draws, const FwContributions *out);
+FW_API int fw_explain(const FwExplainer *explainer, const double *rows, int64_t n_rows,
+                      const FwContributions *out);
 
 // Adds the number of rows that reach each node but the roots to `count`.
 FW_API int fw_count_rows(const FwExplainer *explainer, const double *rows, int64_t n_rows, double *count);
