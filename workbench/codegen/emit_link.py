@@ -7,7 +7,7 @@ import numpy as np
 from workbench.codegen.ctext import indented, literal
 from workbench.forest.schema import Forest
 
-# {f} is the suffix of a float's constants and functions.
+# The steps are those of kernels/c/predict/link.c. {f} is the suffix of a float's constants and functions.
 ONE_BY_ONE = {
     "identity": "m[k]",
     "exp": "exp{f}(m[k])",
@@ -19,6 +19,7 @@ ONE_BY_ONE = {
     "isolation": "-exp2{f}(-m[k])",
 }
 EACH = "for (size_t k = 0; k < @N_RAW; k++)"
+EACH_LATER = "for (size_t k = 1; k < @N_RAW; k++)"
 
 
 def n_predictions(forest: Forest) -> int:
@@ -54,6 +55,19 @@ def link_statements(forest: Forest, dtype: np.dtype, out_type: str) -> list[str]
             f"{EACH} total += m[k] = exp{f}(m[k] - top);",
         ]
         value = "m[k] / (@value)total"
+    elif link.name == "sorted":
+        insert = [
+            "@value score = m[k];",
+            "size_t place = k;",
+            "for (; place > 0 && m[place - 1] > score; place--) m[place] = m[place - 1];",
+            "m[place] = score;",
+        ]
+        lines += [f"{EACH_LATER} {{", *indented(insert), "}"]
+        value = "m[k]"
+    elif link.name == "rising_softplus":
+        softplus = ONE_BY_ONE["softplus"].format(f=f)
+        lines.append(f"{EACH_LATER} m[k] = m[k - 1] + ({literal(1e-6, dtype)} + ({softplus}));")
+        value = "m[k]"
     elif link.name == "sigmoid" and in_floats:
         value = "1 / (1 + expf(m[k] < -88.7f ? 88.7f : -m[k]))"  # as XGBoost keeps expf finite
     else:
