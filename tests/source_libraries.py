@@ -5,8 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from plain_forest import leaves, raw_scores
+from plain_forest import raw_scores
 from random_forests import edge_rows
+from workbench import Forest
+from workbench.forest.importers import library_of
+from workbench.forest.importers.imitation import find_difference, imitate
 
 ENGINES = [
     {"thresholds": "float"},
@@ -15,6 +18,7 @@ ENGINES = [
     {"kernel": "walk"},
     {"engine": "numba"},
 ]
+NO_PROBABILITIES = ("binary:logitraw", "binary:hinge")
 
 
 def numbers(n_rows=300, n_features=5, missing=0.1, seed=0):
@@ -91,6 +95,11 @@ def assert_same(scorer, model, X):
         np.testing.assert_array_equal(scorer.predict_raw(X).reshape(raw.shape), raw)
     exact = raw is None and not hasattr(model, "score_samples")
     np.testing.assert_allclose(ours, prediction, rtol=0 if exact else 6 * np.finfo(prediction.dtype).eps)
+    if hasattr(model, "predict_proba") and getattr(model, "objective", None) not in NO_PROBABILITIES:
+        with warnings.catch_warnings(action="ignore"):
+            ours, theirs = scorer.predict_proba(X), model.predict_proba(X)
+        ours, theirs = (np.hstack(a) if isinstance(theirs, list) else a for a in (ours, theirs))
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=0 if exact else 6 * np.finfo(theirs.dtype).eps)
     if labels is not None:
         np.testing.assert_array_equal(scorer.predict_class(X), labels)
 
@@ -104,9 +113,24 @@ def assert_exact(forest, model, n_rows=150):
             assert_same(predictor, model, X)
         twin = raw_scores(forest, X[:40])
         np.testing.assert_array_equal(twin.ravel(), forest.predict_raw(X[:40]).ravel())
+    assert_imitated(model)
+
+
+def assert_imitated(model):
+    """The model would pass as a newer release's, and `accelerate` would give the library's types."""
+    library, forest = library_of(model), Forest.from_model(model)
+    imitations = imitate(model, library, forest)
+    assert imitations
+    assert find_difference(model, library, forest, imitations) is None
+    if any(column.labels_in_arrays for column in forest.columns):
+        return
+    X = np.zeros((3, forest.n_features))
+    for (name, keywords), imitation in imitations.items():
+        with warnings.catch_warnings(action="ignore"):
+            ours, theirs = imitation(X), getattr(model, name)(X, **dict(keywords))
+        assert type(ours) is type(theirs)
+        assert getattr(ours, "dtype", None) == getattr(theirs, "dtype", None), name
 
 
 def assert_same_leaves(forest, X, their_leaves):
-    """The libraries number leaves in their own ways, so ask that the numbers correspond one to one."""
-    for ours, theirs in zip(leaves(forest, X).T, their_leaves.reshape(len(X), -1).T, strict=True):
-        assert len(set(ours)) == len(set(theirs)) == len(set(zip(ours, theirs, strict=True)))
+    np.testing.assert_array_equal(forest.predict_leaves(X), their_leaves.reshape(len(X), -1))

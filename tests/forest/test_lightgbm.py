@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from plain_forest import leaves
 from random_forests import edge_rows
 from source_libraries import assert_exact, assert_same, classes, labelled_frame, numbers, with_levels_reversed
 from workbench import Forest
@@ -71,7 +70,7 @@ def test_a_file_reaches_the_same_leaves(name, newline, encoding, tmp_path):
     (tmp_path / "model.txt").write_text(booster.model_to_string(), encoding, newline=newline)
     forest = Forest.load(tmp_path / "model.txt")
     rows = edge_rows(forest, 100)
-    np.testing.assert_array_equal(leaves(forest, rows), booster.predict(rows, pred_leaf=True))
+    np.testing.assert_array_equal(forest.predict_leaves(rows), booster.predict(rows, pred_leaf=True))
     assert_same(forest, booster, rows)
 
 
@@ -156,7 +155,6 @@ def test_refuses_what_it_cannot_reproduce():
         ("cat_boundaries", "500", "out of order"),
         ("num_leaves", "10000000000", "wrong length"),
         ("objective", "survival", "'survival' is not supported"),
-        ("version", "v5", "allow_newer"),
         ("tree_sizes", "1 1", "declares 7 trees"),
     ],
 )

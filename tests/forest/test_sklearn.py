@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from random_forests import edge_rows
 from source_libraries import (
     assert_exact,
+    assert_imitated,
     assert_same,
     assert_same_leaves,
     classes,
@@ -154,12 +155,40 @@ def test_histogram_categories_in_a_frame():
     model = histogram(target, frame)
     unseen = frame.assign(town=frame["town"].cat.rename_categories({"town 3": "elsewhere"}))
     assert_same(Forest.from_model(model), model, with_levels_reversed(unseen))
+    assert_imitated(model)
+
+
+@pytest.mark.skipif(not hasattr(tree.ExtraTreeRegressor(), "categorical_features"), reason="added in 1.10")
+@pytest.mark.parametrize(
+    "kind",
+    [
+        tree.DecisionTreeRegressor,
+        tree.ExtraTreeClassifier,
+        ensemble.RandomForestClassifier,
+        ensemble.ExtraTreesRegressor,
+    ],
+)
+def test_categorical_splits_by_set_and_by_hash(kind):
+    frame, target = labelled_frame()
+    target = target > 1 if "Classifier" in kind.__name__ else target
+    settings = FEW if kind.__module__.startswith("sklearn.ensemble") else {"random_state": 0}
+    model = kind(categorical_features="from_dtype", **settings).fit(frame, target)
+    unseen = frame.assign(town=frame["town"].cat.rename_categories({"town 3": "elsewhere"}))
+    assert_same(Forest.from_model(model), model, with_levels_reversed(unseen))
+    assert_same_leaves(Forest.from_model(model), unseen, model.apply(unseen))
+    assert_imitated(model)
+
+    rows = np.column_stack([X[:, 1], np.arange(300) % (300 if "Extra" in kind.__name__ else 250) * 3])
+    model = kind(categorical_features=[1], **settings).fit(rows, target[:300])
+    assert_same(Forest.from_model(model), model, np.vstack([rows, rows + 1]))
+    assert_imitated(model)
 
 
 def test_histogram_categories_that_are_intervals():
     frame = pd.DataFrame({"band": pd.cut(y, 6), "x": X[:, 1]})
     model = histogram(y, frame)
     assert_same(Forest.from_model(model), model, frame)
+    assert_imitated(model)
 
 
 def test_an_infinite_histogram_category_is_refused():
@@ -195,11 +224,3 @@ def test_a_subclass_that_predicts_as_its_parent_is_read():
 
     model = Renamed().fit(X, y)
     assert_same(Forest.from_model(model), model, X)
-
-
-def test_a_newer_release_is_read_only_on_request(monkeypatch):
-    model = MODELS["tree"]()
-    monkeypatch.setattr(sklearn, "__version__", "1.10.0")
-    with pytest.raises(ValueError, match=r"1\.10\.0 is newer"):
-        Forest.from_model(model)
-    assert_same(Forest.from_model(model, allow_newer=True), model, X)

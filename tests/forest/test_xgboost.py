@@ -17,8 +17,10 @@ from source_libraries import (
     with_levels_reversed,
 )
 from workbench import Forest
+from workbench.forest.importers.options import release
 
 X, y = numbers()
+RELEASE = release(xgboost.__version__)
 SMALL = {"n_estimators": 6, "max_depth": 4, "n_jobs": 1}
 TWO_TARGETS = np.column_stack([y, -X[:, 0]])
 
@@ -54,7 +56,7 @@ MODELS = {
     "cox": lambda: regressor(objective="survival:cox").fit(X, y),
     "aft": lambda: train({"objective": "survival:aft"}, label_lower_bound=y, label_upper_bound=y + 1),
     "reg:logistic": lambda: regressor(objective="reg:logistic").fit(X, y / y.max()),
-    "quantiles": lambda: regressor(objective="reg:quantileerror", quantile_alpha=[0.9, 0.1, 0.5]).fit(X, y),
+    "quantiles": lambda: regressor(objective="reg:quantileerror", quantile_alpha=[0.49, 0.5, 0.51]).fit(X, y),
     "binary": lambda: classifier().fit(X, y > 1.3),
     "logitraw": lambda: classifier(objective="binary:logitraw").fit(X, y > 1),
     "hinge": lambda: classifier(objective="binary:hinge").fit(X, y > 1),
@@ -77,6 +79,21 @@ MODELS = {
         np.column_stack([classes(y, 70) * 13 % 70, X[:, 1]]), y
     ),
 }
+if RELEASE >= (3, 4):
+    MODELS |= {
+        "expectile": lambda: regressor(objective="reg:expectileerror", expectile_alpha=0.8).fit(X, y),
+        "expectiles": lambda: regressor(objective="reg:expectileerror", expectile_alpha=[0.2, 0.5, 0.8]).fit(
+            X, y
+        ),
+        "vector quantiles": lambda: regressor(
+            objective="reg:quantileerror",
+            quantile_alpha=[0.49, 0.5, 0.51],
+            multi_strategy="multi_output_tree",
+        ).fit(X, y),
+        "vector dart": lambda: regressor(rate_drop=0.5, multi_strategy="multi_output_tree").fit(
+            X, TWO_TARGETS
+        ),
+    }
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -157,7 +174,10 @@ def test_frames_are_recoded_by_label(tmp_path):
             forest.predict(frame.assign(town=pd.Categorical(["town 1a"] * len(frame))))
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64"])
+@pytest.mark.parametrize(
+    "dtype",
+    ["int8", "uint8", "int16", "int32", "int64"] + ["uint16", "uint32", "uint64"] * (RELEASE >= (3, 4)),
+)
 def test_integer_labels_of_every_type(dtype, tmp_path):
     levels = np.array([np.iinfo(dtype).min, 7, min(np.iinfo(dtype).max, 2**62)], dtype)
     frame = pd.DataFrame({"level": pd.Categorical.from_codes(classes(y, 3), levels)})
@@ -204,13 +224,38 @@ def test_children_numbered_before_their_parents(tmp_path):
     assert_same(Forest.load(edited(model, tmp_path, edit)), model, X)
 
 
+def test_labels_that_are_not_ascii_need_a_release_that_stores_them():
+    accented = pd.DataFrame({"city": pd.Categorical.from_codes(classes(y, 3), ["Zürich", "Bern", "東京"])})
+    model = regressor(enable_categorical=True).fit(accented, y)
+    if RELEASE >= (3, 4):
+        assert_same(Forest.from_model(model), model, with_levels_reversed(accented))
+    else:
+        with pytest.raises(ValueError, match="'city' has labels that are not ASCII"):
+            Forest.from_model(model)
+
+
+def test_vector_leaves_are_never_taken_from_the_wrong_field(tmp_path):
+    def edit(document, _):
+        for tree in document["learner"]["gradient_booster"]["model"]["trees"]:
+            del tree["leaf_weights"]
+
+    with pytest.raises(ValueError, match="lacks 'leaf_weights'"):
+        Forest.load(edited(MODELS["vector leaves"](), tmp_path, edit))
+
+
+@pytest.mark.skipif(RELEASE < (3, 3), reason="XGBoost 3.3 added expectiles")
+def test_the_base_margin_of_expectiles_is_exact():
+    settings = {"objective": "reg:expectileerror", "expectile_alpha": [0.1, 0.5, 0.5001, 0.9], "eta": 0}
+    for scale in np.geomspace(1e-7, 1e4, 30):
+        booster = train(settings, label=y * scale)
+        assert_same(Forest.from_model(booster), booster, X[:2])
+
+
 def test_refuses_what_it_cannot_reproduce():
-    accented = pd.DataFrame({"city": pd.Categorical.from_codes(classes(y, 2), ["Zürich", "Bern"])})
     for model, cause in [
         (xgboost.XGBRegressor(booster="gblinear", n_estimators=2).fit(X, y), "gblinear"),
         (regressor(), "not fitted"),
         (regressor(n_estimators=0).fit(X, y), "no trees"),
-        (regressor(enable_categorical=True).fit(accented, y), "'city' has labels that are not ASCII"),
         (xgboost.DMatrix(X), "neither a Booster"),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -244,18 +289,11 @@ def test_refuses_an_edited_node(key, value, cause, tmp_path):
     [
         (lambda d, tree: tree["default_left"].pop(), "length of a tree's default_left"),
         (lambda d, tree: tree.update(oblique=[1]), "unknown fields .'oblique'"),
-        (lambda d, tree: d["learner"]["objective"].update(name="reg:expectileerror"), "reg:expectileerror"),
+        (lambda d, tree: d["learner"]["objective"].update(name="reg:novel"), "reg:novel"),
         (lambda d, tree: d["learner"]["learner_model_param"].update(num_feature="9" * 12), "past the limit"),
         (lambda d, tree: d["learner"].pop("objective"), "lacks 'objective'"),
-        (lambda d, tree: d.update(version=[3, 3, 0]), "allow_newer"),
     ],
 )
 def test_refuses_an_edited_document(edit, cause, tmp_path):
     with pytest.raises(ValueError, match=cause):
         Forest.load(edited(regressor().fit(X, y), tmp_path, edit))
-
-
-def test_a_newer_release_is_read_on_request(tmp_path):
-    model = regressor().fit(X, y)
-    path = edited(model, tmp_path, lambda document, tree: document.update(version=[9, 0, 0]))
-    assert_same(Forest.load(path, allow_newer=True), model, X)

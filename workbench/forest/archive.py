@@ -22,10 +22,12 @@ from workbench.forest.shapes import Shapes
 from workbench.tables.columns import Column, Label
 
 FORMAT = "forest-workbench"
-VERSION = 1
+VERSION = 2
+_LINKS_OF_VERSION_2 = ("sorted", "rising_softplus")
 _HEADER = "header.json"
 _SHAPE_ARRAYS = [field.name for field in fields(Shapes)]
 _FOREST_ARRAYS = ["tree_shape", "tree_output", "values", "base"]
+_OPTIONAL_ARRAYS = ["leaf_ids", "round_start"]  # no prediction needs them, so any reader may pass them over
 _FOREST_RECORDS = {
     "columns": tuple[Column, ...],
     "divisor": float,
@@ -50,12 +52,14 @@ def write_archive(
     for name, forest in forests.items():
         forest.check()  # a file that could not be read back is worse than an error now
         records[name] = {key: getattr(forest, key) for key in _FOREST_RECORDS}
-        for owner, keys in ((forest, _FOREST_ARRAYS), (forest.shapes, _SHAPE_ARRAYS)):
+        for owner, keys in ((forest, _FOREST_ARRAYS + _OPTIONAL_ARRAYS), (forest.shapes, _SHAPE_ARRAYS)):
             found = {f"forests/{name}/{key}": getattr(owner, key) for key in keys}
             members |= {member: array for member, array in found.items() if array is not None}
     for name, array in members.items():
         require(array.dtype.kind in _NUMERIC_KINDS, f"{name} must hold numbers, not {array.dtype}")
-    contents = {"format": FORMAT, "version": VERSION, "header": header, "forests": records}
+    # The oldest version that can hold the contents, so that earlier releases read what they can.
+    version = 2 if any(forest.link.name in _LINKS_OF_VERSION_2 for forest in forests.values()) else 1
+    contents = {"format": FORMAT, "version": version, "header": header, "forests": records}
     text = json.dumps(contents | {"members": list(members)}, default=_json_ready)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
@@ -81,7 +85,8 @@ def read_archive(
         contents = json.loads(files[_HEADER])
         require(contents["format"] == FORMAT, "it is not a file saved by Forest Workbench")
         version = contents["version"]
-        require(version == VERSION, f"it has format version {version!r}, and this release reads {VERSION}")
+        is_known = version in range(1, VERSION + 1)
+        require(is_known, f"it has format version {version!r}, and this release reads 1 to {VERSION}")
         require(isinstance(contents["header"], dict), "its header is not a JSON object")
         members = {name: _array(name, files.pop(f"{name}.npy")) for name in contents["members"]}
         forests = {name: _forest(name, record, members) for name, record in contents["forests"].items()}
@@ -121,5 +126,6 @@ def _forest(name: str, record: dict[str, Any], members: dict[str, np.ndarray]) -
     nodes = {key: members[prefix + key] for key in _SHAPE_ARRAYS if key != "count"}
     shapes = Shapes(**nodes, count=members.get(prefix + "count"))
     parts: dict[str, Any] = {key: members[prefix + key] for key in _FOREST_ARRAYS}
+    parts |= {key: members.get(prefix + key) for key in _OPTIONAL_ARRAYS}
     parts |= {key: from_json(kind, record[key], key) for key, kind in _FOREST_RECORDS.items()}
     return Forest(shapes, **parts).check()

@@ -24,11 +24,24 @@ class Nodes:
     values: np.ndarray  # (nodes, width), ignored at a split
     count: np.ndarray | None = None
     sets: tuple[np.ndarray, np.ndarray] | None = None  # set_start and set_words
+    ids: np.ndarray | None = (
+        None  # the library's number for each leaf, unless it counts a tree's leaves in order
+    )
+
+
+def node_numbers(start: np.ndarray) -> np.ndarray:
+    """Each node's position in its tree."""
+    return np.arange(start[-1]) - np.repeat(start[:-1], np.diff(start))
+
+
+def rounds_of(n_trees: int, per_round: int = 1) -> np.ndarray:
+    """The `round_start` of a forest whose rounds all have as many trees."""
+    return np.arange(0, n_trees + 1, per_round, dtype=np.int32)
 
 
 def float32_at_most(threshold: np.ndarray) -> np.ndarray:
     """The largest float32 not above each threshold, which splits float32 values in the same way."""
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         nearest = threshold.astype(np.float32)
         return np.where(nearest > threshold, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
@@ -68,7 +81,9 @@ def assemble(nodes: Nodes, tree_output: np.ndarray, *, reorder: bool = False, **
     count = None if nodes.count is None else nodes.count.astype(np.float64, copy=False)
     shapes = Shapes(nodes.start, feature, threshold, left, right, flags, set_start, set_words, count)
     tree_shape = np.arange(len(sizes), dtype=np.int32)[None]
-    return Forest(shapes, tree_shape, _int32(tree_output), nodes.values[leaves], **fields).check()
+    leaf_ids = None if nodes.ids is None else _int32(nodes.ids[leaves])
+    values = nodes.values[leaves]
+    return Forest(shapes, tree_shape, _int32(tree_output), values, leaf_ids=leaf_ids, **fields).check()
 
 
 def _int32(indices: np.ndarray) -> np.ndarray:
@@ -93,8 +108,9 @@ def _reachable_by_depth(nodes: Nodes) -> Nodes:
     new_start = np.searchsorted(first[kept], start)
     number = np.zeros_like(here)
     number[kept] = np.arange(len(kept)) - np.repeat(new_start[:-1], np.diff(new_start))
-    moved = {name: getattr(nodes, name) for name in ("is_leaf", "feature", "threshold", "flags", "values")}
-    moved |= {"left": number[left * is_split], "right": number[right * is_split], "count": nodes.count}
+    unchanged = ("is_leaf", "feature", "threshold", "flags", "values", "count", "ids")
+    moved = {name: getattr(nodes, name) for name in unchanged}
+    moved |= {"left": number[left * is_split], "right": number[right * is_split]}
     changes: dict[str, Any] = {name: array[kept] for name, array in moved.items() if array is not None}
     if nodes.sets:
         set_start, words = slices(nodes.sets[0], kept)

@@ -58,10 +58,22 @@ def check_forest(forest: Forest) -> None:
     require(not np.isnan(forest.base).any(), "the base score is NaN")
     if forest.rules.dtype == "float32":
         threshold = forest.shapes.threshold
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", under="ignore"):
             inexact = (threshold.astype(np.float32) != threshold) & (forest.shapes.feature >= 0)
         require_of_nodes(inexact, forest.shapes.start, "has a threshold that is not a float32")
     _check_outputs(forest)
+
+
+def check_numbering(forest: Forest) -> None:
+    """Apart from the rest, since a forest whose trees were picked by hand predicts well enough without it."""
+    advice = "If its trees were changed, set leaf_ids and round_start to None."
+    if (ids := forest.leaf_ids) is not None:
+        fits = ids.dtype == np.int32 and ids.shape == (len(forest.values),)
+        require(fits, f"The forest's leaf_ids do not match its leaves. {advice}")
+    if (rounds := forest.round_start) is not None:
+        fits = rounds.dtype == np.int32 and rounds.ndim == 1 and len(rounds) > 1
+        fits = fits and _is_partition(rounds, min(rounds[-1], forest.n_trees)) and rounds[-1] > 0
+        require(fits, f"The forest's round_start does not match its trees. {advice}")
 
 
 def _require_array(name: str, array: Any, dtypes: str, *shape: int | None) -> None:

@@ -15,6 +15,7 @@ from workbench.tables.columns import Column, Label
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workbench.forest.explainer import Explainer
     from workbench.forest.predictor import Predictor
 
 
@@ -40,11 +41,23 @@ class Link:
 
     "sigmoid" and "probit" on one score give the second class's probability. "probit" on k - 1 scores
     gives k probabilities: score j is the chance of passing class j, given that it was reached.
+    "sorted" puts a row's scores in rising order. "rising_softplus" keeps the first score, and makes
+    each later one a step of 1e-6 + softplus(m) from the prediction before it.
     """
 
     name: Literal[
-        "identity", "exp", "sigmoid", "softmax", "softplus", "signed_square", "step", "probit", "isolation"
-    ] = "identity"  # "step" is m > 0; "isolation" is -2 ** -m
+        "identity",
+        "exp",
+        "sigmoid",
+        "softmax",
+        "softplus",
+        "signed_square",
+        "step",  # m > 0
+        "probit",
+        "isolation",  # -2 ** -m
+        "sorted",
+        "rising_softplus",
+    ] = "identity"
     scale: float = 1.0
     divisor: float = 1.0
 
@@ -82,6 +95,10 @@ class Forest:
     classes: tuple[Label, ...] | None = None
     source: str = ""  # what made the forest, in words
     choice: Choice = field(default_factory=Choice)
+    leaf_ids: np.ndarray | None = None  # int32 (leaves,): the library's numbers, if they are not the shapes'
+    round_start: np.ndarray | None = (
+        None  # int32 (rounds + 1,): each round's first tree; later trees are a bias
+    )
 
     @property
     def n_draws(self) -> int:
@@ -98,6 +115,21 @@ class Forest:
     @property
     def n_features(self) -> int:
         return len(self.columns)
+
+    @property
+    def n_rounds(self) -> int | None:
+        """Boosting rounds, or the trees of a random forest. None if the forest records no rounds."""
+        return None if self.round_start is None else len(self.round_start) - 1
+
+    @property
+    def classes_(self) -> Any:
+        """The labels, in the order of `predict_proba`'s columns. With several targets, a list of arrays."""
+        from workbench.forest.classes import label_array
+
+        if self.classes is None:
+            raise AttributeError("This forest is not a classifier, so it has no classes_.")
+        labels, counts = label_array(self.classes), self.choice.class_counts
+        return labels if counts is None else np.split(labels, np.cumsum(counts[:-1]))
 
     @property
     def is_two_column_binary(self) -> bool:
@@ -120,11 +152,28 @@ class Forest:
         best_iteration: bool | None = None,
         allow_newer: bool = False,
     ) -> Forest:
-        """Import a fitted XGBoost, LightGBM or scikit-learn model, to predict as that object does.
+        """Import a fitted XGBoost, LightGBM, CatBoost or scikit-learn model, to predict as it does.
 
-        Two options are for XGBoost, and default to what the object does: `missing` is a value to read as
-        NaN, and `best_iteration` says whether to leave out the rounds after early stopping's best one.
-        `allow_newer` accepts a release of the library that is newer than the one tested.
+        A model from a release newer than any tested is compared with the library's own predictions, on
+        rows built around its thresholds, and refused only if they differ.
+
+        Parameters
+        ----------
+        model : a booster or an estimator
+            For a pipeline or a search, see `workbench.accelerate`.
+        missing : float, optional
+            XGBoost only: a value to read as NaN. By default, the wrapper's own.
+        best_iteration : bool, optional
+            XGBoost only: whether to leave out the rounds after early stopping's best. By default, as the
+            object does.
+        allow_newer : bool
+            Accept a newer release's model even if the predictions differ, with a warning.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> Forest.from_model(DecisionTreeRegressor().fit([[0], [1]], [5, 7])).predict([[0.9]])
+        array([7.])
         """
         from workbench.forest.importers import ImportOptions, import_model
 
@@ -138,9 +187,11 @@ class Forest:
         best_iteration: bool | None = None,
         allow_newer: bool = False,
     ) -> Forest:
-        """Read XGBoost JSON or UBJSON, LightGBM text, a saved forest, or a saved BART model's mean.
+        """Read XGBoost JSON or UBJSON, LightGBM text, CatBoost JSON, a saved forest or a BART model's mean.
 
         The options are those of `from_model`. An XGBoost file predicts as a `Booster`, with every round.
+        A file from a release newer than any tested loads with a warning if it has no unknown field;
+        `allow_newer` silences that.
         """
         from workbench.forest.importers import ImportOptions, import_file
 
@@ -187,17 +238,123 @@ class Forest:
     def _predictor(self) -> Predictor:
         return self.compile()
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Values or probabilities: (rows,) for one output or two classes, else (rows, outputs)."""
-        return self._predictor.predict(X)
+    def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        """Values or probabilities: (rows,) for one output or two classes, else (rows, outputs).
 
-    def predict_raw(self, X: Any) -> np.ndarray:
+        `base_margin`, of shape (rows,) or (rows, outputs), is where each row's raw score starts, in place
+        of `base`: XGBoost's `base_margin`, LightGBM's `init_score` or CatBoost's `baseline`.
+        """
+        return self._predictor.predict(X, base_margin=base_margin)
+
+    def predict_raw(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Scores before the link."""
-        return self._predictor.predict_raw(X)
+        return self._predictor.predict_raw(X, base_margin=base_margin)
 
-    def predict_class(self, X: Any) -> np.ndarray:
+    def predict_class(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Labels: (rows,), or (rows, targets) for a classifier of several targets."""
-        return self._predictor.predict_class(X)
+        return self._predictor.predict_class(X, base_margin=base_margin)
+
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
+        """A classifier's probabilities, as its library gives them.
+
+        Returns
+        -------
+        array (rows, classes)
+            A column for each of `classes_`, even if there are two. A scikit-learn classifier of several
+            targets gives a list of such arrays, and a multi-label booster (rows, labels).
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> forest = Forest.from_model(DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"]))
+        >>> forest.classes_.tolist(), forest.predict_proba([[0.9]])
+        (['no', 'yes'], array([[0., 1.]]))
+        """
+        return self._predictor.predict_proba(X, base_margin=base_margin)
+
+    def predict_leaves(self, X: Any) -> np.ndarray:
+        """The leaf that each row reaches in each tree.
+
+        Returns
+        -------
+        int32 array (rows, trees)
+            Numbered as by the library's `pred_leaf`, `apply` or `calc_leaf_indexes`, with a round's trees
+            side by side. Any other forest numbers each tree's leaves from 0.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> Forest.from_model(DecisionTreeRegressor().fit([[0], [1]], [5, 7])).predict_leaves([[0], [1]])
+        array([[1],
+               [2]], dtype=int32)
+        """
+        from workbench.forest.parts import leaves_reached
+
+        return leaves_reached(self._leaf_forests, X)
+
+    @cached_property
+    def _leaf_forests(self) -> list[Forest]:
+        from workbench.forest.parts import leaf_forests
+
+        return leaf_forests(self.mean().check())
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        from workbench.forest.explainer import Explainer
+
+        return Explainer(self.mean())
+
+    def predict_contributions(
+        self, X: Any, *, background: Any = None, n_jobs: int | None = None
+    ) -> np.ndarray:
+        """Each feature's part in each row's raw score: its path-dependent Shapley value.
+
+        Parameters
+        ----------
+        X : array, DataFrame, sparse matrix or dict
+            Rows, as `predict` takes them.
+        background : optional
+            Rows to compare with, in place of the training rows that the model counted at each node.
+            A forest without counts needs them.
+        n_jobs : int, optional
+            Threads; by default, every usable core.
+
+        Returns
+        -------
+        ndarray
+            (rows, features + 1), or (rows, outputs, features + 1), in the order of `columns`. The last
+            column is the base, the mean raw score. A row adds up to `predict_raw`.
+
+        Examples
+        --------
+        >>> from workbench.forest import ForestBuilder
+        >>> builder = ForestBuilder(["age", "height"])
+        >>> builder.add_tree(builder.split("age", 40, builder.leaf(0, count=3), builder.leaf(8, count=1)))
+        >>> builder.build().predict_contributions([[50, 170]])
+        array([[6., 0., 2.]])
+        """
+        from workbench.forest.explainer import Explainer
+
+        explainer = self._explainer if background is None else Explainer(self.mean(), background)
+        return explainer.contributions(X, n_jobs)
+
+    def rounds(self, start: int, stop: int) -> Forest:
+        """The forest of rounds `start` up to but not including `stop`, counted from 0.
+
+        It predicts as XGBoost with `iteration_range=(start, stop)`, LightGBM with `start_iteration` and
+        `num_iteration`, and CatBoost with `ntree_start` and `ntree_end`. `rounds(0, n)` is stage `n` of
+        scikit-learn's `staged_predict`. A random forest's rounds are its trees, and it averages those kept.
+
+        Examples
+        --------
+        >>> from sklearn.ensemble import GradientBoostingRegressor
+        >>> forest = Forest.from_model(GradientBoostingRegressor().fit([[0], [1]], [5, 7]))
+        >>> forest.n_rounds, forest.rounds(0, 1).predict([[1]])
+        (100, array([6.1]))
+        """
+        from workbench.forest.parts import take_rounds
+
+        return take_rounds(self, start, stop)
 
     def export_c(self, path: str | PathLike[str], name: str = "model", **options: Any) -> Any:
         """Write the forest as one C file; `workbench.codegen.export_c` lists the options."""

@@ -3,20 +3,32 @@
 import json
 import os
 import re
+import sys
+import warnings
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from workbench.forest.archive import read_archive
 from workbench.forest.checks import require
 from workbench.forest.faults import naming_faults
-from workbench.forest.importers import lightgbm, sklearn, ubjson, xgboost
-from workbench.forest.importers.options import ImportOptions
+from workbench.forest.importers import catboost, lightgbm, sklearn, ubjson, xgboost
+from workbench.forest.importers.imitation import find_difference, imitate
+from workbench.forest.importers.options import ImportOptions, is_newer
 from workbench.forest.schema import Forest
 
-_READERS = {"xgboost": xgboost.from_model, "lightgbm": lightgbm.from_model, "sklearn": sklearn.from_model}
+_LIBRARIES = {
+    "xgboost": ("XGBoost", xgboost.from_model),
+    "lightgbm": ("LightGBM", lightgbm.from_model),
+    "catboost": ("CatBoost", catboost.from_model),
+    "sklearn": ("scikit-learn", sklearn.from_model),
+}
 _PREDICTING_METHODS = re.compile(r"predict(_proba)?|_raw_predict|decision_function|score_samples")
 _RESAVE = "Save it with save_model, as JSON or UBJSON from XGBoost or as text from LightGBM"
-_UNKNOWN = "it is not XGBoost JSON or LightGBM text in UTF-8, nor XGBoost UBJSON or a saved forest"
+_UNKNOWN = (
+    "it is not XGBoost JSON, CatBoost JSON or LightGBM text in UTF-8, nor XGBoost UBJSON or a saved forest"
+)
 _UNREADABLE = {
     rb"\s*\Z": "it is empty",
     rb"\x80[\x02-\x05]": "it is a pickle, which can run code. Unpickle it yourself, for Forest.from_model",
@@ -24,23 +36,43 @@ _UNREADABLE = {
         f"it is in XGBoost's old binary format. {_RESAVE}"
     ),
     rb"booster\[|0:(\[|leaf)|\[\s*\{\s*\"nodeid": f"it is an XGBoost dump, which is incomplete. {_RESAVE}",
+    rb"CBM1": "it is in CatBoost's binary format. Save it with save_model(path, format='json')",
     rb"\x1f\x8b|BZh|\xfd7zXZ": "it is compressed. Unpack it first",
 }
 
 
 def import_model(model: Any, options: ImportOptions) -> Forest:
+    if _package(type(model)) == "workbench":
+        model = getattr(model, "source_", model)  # what accelerate made
     with naming_faults(f"Cannot import {type(model).__name__}"):
         require(not isinstance(model, str | os.PathLike), "for a file, use Forest.load")
-        packages = [_package(cls) for cls in type(model).__mro__]
-        library = next((package for package in packages if package in _READERS), None)
+        library = library_of(model)
         if library is None:
-            raise ValueError("it is not a model from XGBoost, LightGBM or scikit-learn. See ForestBuilder")
-        for cls in type(model).__mro__[: packages.index(library)]:
+            libraries = "XGBoost, LightGBM, CatBoost or scikit-learn"
+            raise ValueError(f"it is not a model from {libraries}. See ForestBuilder")
+        for cls in takewhile(lambda cls: _package(cls) != library, type(model).__mro__):
             own = [name for name in vars(cls) if _PREDICTING_METHODS.fullmatch(name)]
             require(not own, f"{cls.__name__} has its own {', '.join(own)}, which we cannot reproduce")
         is_fitted = getattr(model, "__sklearn_is_fitted__", None)
         require(hasattr(model, "steps") or is_fitted is None or is_fitted(), "it is not fitted")
-        return _READERS[library](model, options)
+        (name, read), version = _LIBRARIES[library], sys.modules[library].__version__
+        if options.compared or not is_newer(name, version):
+            return read(model, options)
+        # The caller's options ask for other answers than the model's own, so they are left out of this.
+        plain = read(model, ImportOptions(compared=True))
+        if difference := find_difference(model, library, plain, imitate(model, library, plain)):
+            fault = f"{name} {version} is newer than any release tested, and {difference}"
+            require(
+                options.allow_newer, f"{fault}. Use an earlier release, or allow_newer=True to accept that"
+            )
+            warnings.warn(f"{fault}.", stacklevel=3)
+        is_plain = options.missing is None and options.best_iteration is None
+        return plain if is_plain else read(model, replace(options, compared=True))
+
+
+def library_of(model: Any) -> str | None:
+    """The package that defines the model's class, or else the nearest of its parents, if we read it."""
+    return next((package for package in map(_package, type(model).__mro__) if package in _LIBRARIES), None)
 
 
 def _package(cls: type) -> str:
@@ -62,7 +94,9 @@ def import_file(path: str | os.PathLike[str], options: ImportOptions) -> Forest:
         if re.match(rb"\s*\{", head):
             document = _document(Path(path).read_bytes())
             require("tree_info" not in document, f"it is a LightGBM dump, which alters thresholds. {_RESAVE}")
-            require("learner" in document, "it is JSON, but not an XGBoost model")
+            if "features_info" in document:
+                return catboost.from_file(document, options)
+            require("learner" in document, "it is JSON, but not an XGBoost model or a CatBoost one")
             return xgboost.from_file(document, options)
         causes = (cause for pattern, cause in _UNREADABLE.items() if re.match(pattern, head, re.DOTALL))
         raise ValueError(next(causes, _UNKNOWN))

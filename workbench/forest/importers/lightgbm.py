@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.forest.assembly import assemble
+from workbench.forest.assembly import assemble, rounds_of
 from workbench.forest.checks import require, require_within_limit
 from workbench.forest.importers.lightgbm_trees import read_fields, read_trees
+from workbench.forest.importers.new_thread import in_new_thread
 from workbench.forest.importers.options import ImportOptions
 from workbench.forest.records import from_json, plain_labels
 from workbench.forest.schema import Forest, InputRules, Link
@@ -25,20 +26,24 @@ _OBJECTIVES = {
     "softmax": "multiclass",
 }
 _LINKS: dict[str, Any] = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+_AFTER_V2_TREES = "\nfeature importances:"
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
+_KNOWN_FIELDS = {
+    *("version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx", "objective"),
+    *("average_output", "feature_names", "feature_infos", "monotone_constraints", "tree_sizes"),
+}
 
 
 def from_model(model: Any, options: ImportOptions) -> Forest:
     options.refuse_unused("LightGBM")
     version = sys.modules["lightgbm"].__version__
-    options.require_tested("LightGBM", version)
     is_wrapper = hasattr(type(model), "booster_")
     booster = model.booster_ if is_wrapper else model
     require(hasattr(type(booster), "dump_model"), "it is not one Booster")
     require(
         not (is_wrapper and model.get_params().get("pred_early_stop")), "pred_early_stop is not supported"
     )
-    text = booster.model_to_string()  # which stops at the best iteration, as predict does
+    text = in_new_thread(booster.model_to_string)  # which stops at the best iteration, as predict does
     forest = from_text(text, options)
     forest = replace(forest, source=forest.source.replace("LightGBM", f"LightGBM {version}"))
     if not hasattr(model, "classes_") or callable(model.objective):
@@ -49,12 +54,12 @@ def from_model(model: Any, options: ImportOptions) -> Forest:
 
 def from_text(text: str, options: ImportOptions) -> Forest:
     body, end, tail = text.partition("\nend of trees")
-    require(end, "it is cut off before the line 'end of trees'")
+    if not end and re.search(r"^version=v2\s", text, re.MULTILINE):  # early releases did not write that line
+        body, end, tail = text.replace("\nfeature_importances:", _AFTER_V2_TREES).partition(_AFTER_V2_TREES)
+    require(end, "it is cut off before the end of its trees")
     head, *blocks = body.split("\nTree=")
     header = read_fields(head)
     version = header["version"]
-    is_known = options.allow_newer or version in ("v2", "v3", "v4")
-    require(is_known, f"its format, {version}, is newer than v4, the last tested. Pass allow_newer=True")
     require(version == "v2" or "\nend of parameters" in tail, "it is cut off before 'end of parameters'")
     declared = len(header["tree_sizes"].split()) if "tree_sizes" in header else len(blocks)
     require(declared == len(blocks), f"it declares {declared:,} trees but holds {len(blocks):,}")
@@ -66,8 +71,8 @@ def from_text(text: str, options: ImportOptions) -> Forest:
     if "average_output" in header:
         link = replace(link, divisor=float(len(blocks) // n_outputs))
     label_lists = _label_lists(tail)
-    return assemble(
-        read_trees(blocks),
+    forest = assemble(
+        read_trees(blocks, options),
         np.arange(len(blocks)) % n_outputs,
         base=np.zeros(n_outputs),
         columns=_columns(header, tail, label_lists),
@@ -80,7 +85,11 @@ def from_text(text: str, options: ImportOptions) -> Forest:
         ),
         classes=tuple(range(max(n_outputs, 2))) if objective in _CLASSIFYING else None,
         source=f"LightGBM, {objective}",
+        round_start=rounds_of(len(blocks), n_outputs),
     )
+    if version not in ("v2", "v3", "v4"):
+        options.accept_newer_file(f"LightGBM's format {version}", header, _KNOWN_FIELDS)
+    return forest
 
 
 def _link(objective: str, settings: list[str]) -> Link:

@@ -4,6 +4,7 @@ import numpy as np
 
 from workbench.forest.assembly import Nodes
 from workbench.forest.checks import require, require_of_nodes, require_within_limit
+from workbench.forest.importers.options import ImportOptions
 from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, slices, starts
 
 Tree = dict[str, str]
@@ -21,13 +22,12 @@ def read_fields(block: str) -> dict[str, str]:
     return {key: value for key, _, value in pairs if key}
 
 
-def read_trees(blocks: list[str]) -> Nodes:
+def read_trees(blocks: list[str], options: ImportOptions) -> Nodes:
     """Each tree's splits come first and then its leaves, so both keep LightGBM's numbers."""
     require(blocks, "the model has no trees")
     trees = [read_fields(block) for block in blocks]
     require(all(tree.get("is_linear", "0") == "0" for tree in trees), "linear trees are not supported")
-    unknown = set().union(*trees) - _KNOWN_FIELDS
-    require(not unknown, f"its trees have unknown fields {sorted(unknown)}")
+    options.require_known("its trees", set().union(*trees), _KNOWN_FIELDS)
     n_leaves = np.array([int(tree["num_leaves"]) for tree in trees], np.int64)
     n_splits = n_leaves - 1
     leaf_value = _numbers(trees, "leaf_value", n_leaves, float)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.forest.assembly import Nodes, assemble, float32_at_most
-from workbench.forest.checks import require
+from workbench.forest.assembly import Nodes, assemble, float32_at_most, node_numbers, rounds_of
+from workbench.forest.checks import require, require_of_nodes, require_within_limit
 from workbench.forest.importers.options import ImportOptions
 from workbench.forest.records import plain_labels
 from workbench.forest.schema import Choice, Forest, InputRules, Link
@@ -18,8 +18,9 @@ from workbench.tables.labels import as_label
 
 _TREE_FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
-    *("impurity", "n_node_samples", "weighted_n_node_samples"),
+    *("impurity", "n_node_samples", "weighted_n_node_samples", "split_kind", "left_cat_bitset"),
 }
+_NUMERIC_SPLIT, _SET_SPLIT, _HASHED_SPLIT = range(3)
 _HISTOGRAM_FIELDS = {
     *("left", "right", "feature_idx", "num_threshold", "missing_go_to_left", "is_leaf", "value"),
     *("is_categorical", "bitset_idx", "count", "gain", "depth", "bin_threshold"),
@@ -35,21 +36,30 @@ _LOSS_LINKS = {
 def from_model(model: Any, options: ImportOptions) -> Forest:
     options.refuse_unused("scikit-learn")
     version = sys.modules["sklearn"].__version__
-    options.require_tested("scikit-learn", version)
-    require(not hasattr(model, "steps"), "it is a pipeline. Import its last step, and transform X yourself")
-    require(not hasattr(model, "best_estimator_"), "it is a search. Import its best_estimator_")
+    require(
+        not hasattr(model, "steps"), "it is a pipeline. Use workbench.accelerate, or import its last step"
+    )
+    require(
+        not hasattr(model, "best_estimator_"),
+        "it is a search. Use workbench.accelerate, or import its best_estimator_",
+    )
     kinds = (cls.__name__.removesuffix("Regressor").removesuffix("Classifier") for cls in type(model).__mro__)
     read = next((_READERS[kind] for kind in kinds if kind in _READERS), None)
     if read is None:
         raise ValueError(f"the estimators of scikit-learn that can be imported are {', '.join(_READERS)}")
     require(hasattr(model, "n_features_in_"), "it is not fitted")
+    if hasattr(model, "_predictors"):
+        options.require_known("its nodes", model._predictors[0][0].nodes.dtype.names, _HISTOGRAM_FIELDS)
+    else:
+        first = np.ravel(getattr(model, "estimators_", model))[0]
+        options.require_known("its nodes", first.tree_.__getstate__()["nodes"].dtype.names, _TREE_FIELDS)
     return replace(read(model), source=f"scikit-learn {version}, {type(model).__name__}")
 
 
 def _averaged(model: Any) -> Forest:
     """A tree, a random forest or extra trees. Several targets' classes lie side by side as outputs."""
     trees = getattr(model, "estimators_", [model])
-    nodes = _tree_nodes(trees)
+    nodes, columns = _tree_nodes(trees), _columns(model)
     fields: dict[str, Any] = {}
     if hasattr(model, "classes_"):
         targets = model.classes_ if model.n_outputs_ > 1 else [model.classes_]
@@ -65,9 +75,16 @@ def _averaged(model: Any) -> Forest:
         nodes,
         np.zeros(len(trees), int),
         base=np.zeros(nodes.values.shape[1]),
-        columns=_columns(model),
+        columns=columns,
         divisor=float(len(trees)),
-        rules=InputRules(dtype="float32", allow_nan=allow_nan, allow_infinity=False, allow_sparse_nan=False),
+        rules=InputRules(
+            "refuse" if any(column.labels_in_arrays for column in columns) else "zero",
+            dtype="float32",
+            allow_nan=allow_nan,
+            allow_infinity=False,
+            allow_sparse_nan=False,
+        ),
+        round_start=rounds_of(len(trees)),
         **fields,
     )
 
@@ -81,6 +98,7 @@ def _boosted(model: Any) -> Forest:
         base=model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0],
         columns=_columns(model),
         rules=InputRules(dtype="float32", allow_nan=False, allow_infinity=False),
+        round_start=rounds_of(model.estimators_.size, n_outputs),
         **_boosted_outputs(model, n_outputs, cut=math.nextafter(0, -1)),  # a score of 0 is the second class
     )
 
@@ -117,17 +135,18 @@ def _isolation(model: Any) -> Forest:
         rules=InputRules(dtype="float32"),
         classes=(-1, 1),
         choice=Choice(cut=math.nextafter(model.offset_, -math.inf)),
+        round_start=rounds_of(len(model.estimators_)),
     )
 
 
 def _histogram_boosted(model: Any) -> Forest:
     trees = [tree for iteration in model._predictors for tree in iteration]
-    field, start = _joined([tree.nodes for tree in trees], _HISTOGRAM_FIELDS)
+    field, start = _joined([tree.nodes for tree in trees])
     categorical = (field("is_categorical") != 0) & (field("is_leaf") == 0)
     sets = [tree.raw_left_cat_bitsets for tree in trees]
     set_row = np.repeat(starts([len(rows) for rows in sets])[:-1], np.diff(start)) + field("bitset_idx")
     words = np.concatenate(sets)[set_row[categorical]]
-    columns = _histogram_columns(model)
+    columns = _columns(model)
     categories_first = np.argsort([column.kind != "category" for column in columns], kind="stable")
     nodes = Nodes(
         start=start,
@@ -140,6 +159,7 @@ def _histogram_boosted(model: Any) -> Forest:
         values=field("value")[:, None],
         count=field("count"),
         sets=(starts(categorical * words.shape[1]), words.ravel()),
+        ids=node_numbers(start),
     )
     n_outputs = model.n_trees_per_iteration_
     return assemble(
@@ -148,49 +168,82 @@ def _histogram_boosted(model: Any) -> Forest:
         base=model._baseline_prediction.astype(np.float64).ravel(),
         columns=columns,
         rules=InputRules(sparse_absent="refuse"),
+        round_start=rounds_of(len(trees), n_outputs),
         **_boosted_outputs(model, n_outputs, cut=0.0),
     )
 
 
-def _histogram_columns(model: Any) -> tuple[Column, ...]:
-    columns = list(_columns(model))
-    if model._preprocessor is not None:
-        encoder = model._preprocessor.named_transformers_["encoder"]
-        for i, found in zip(np.flatnonzero(model.is_categorical_), encoder.categories_, strict=True):
-            name = columns[i].name
-            require(not any(label is None for label in found), f"column {name or i!r} has None as a label")
-            labels = tuple(as_label(label) for label in found if label == label)  # NaN is last, with no code
-            columns[i] = Column(name, "category", labels, "missing", labels_in_arrays=True)
-    return tuple(columns)
+def categories(model: Any) -> dict[int, np.ndarray]:
+    """The labels of each categorical column, in the order of their codes."""
+    if getattr(model, "_preprocessor", None) is None:
+        is_encoded_outside = getattr(model, "is_categorical_", None) is not None
+        require(not is_encoded_outside, "its categories are coded by the forest that it is part of")
+        return {}
+    encoder = next(step for _, step, _ in model._preprocessor.transformers_ if hasattr(step, "categories_"))
+    positions = np.flatnonzero(model.is_categorical_).tolist()
+    # NaN is last, with no code.
+    return {i: found[found == found] for i, found in zip(positions, encoder.categories_, strict=True)}
 
 
 def _columns(model: Any) -> tuple[Column, ...]:
     names = getattr(model, "feature_names_in_", ())
-    return tuple(Column(str(name)) for name in names) or (Column(None),) * model.n_features_in_
+    columns = [Column(str(name)) for name in names] or [Column(None)] * model.n_features_in_
+    for i, found in categories(model).items():
+        name = columns[i].name
+        require(not any(label is None for label in found), f"column {name or i!r} has None as a label")
+        columns[i] = Column(name, "category", tuple(map(as_label, found)), "missing", labels_in_arrays=True)
+    return tuple(columns)
 
 
-def _joined(tables: list[np.ndarray], known: set[str]) -> tuple[Any, np.ndarray]:
+def _joined(tables: list[np.ndarray]) -> tuple[Any, np.ndarray]:
     """A function that gives one field of all the trees' node records, and each tree's first node."""
-    unknown = set(tables[0].dtype.names or ()) - known
-    require(not unknown, f"its nodes have unknown fields {sorted(unknown)}")
     return lambda name: np.concatenate([table[name] for table in tables]), starts([len(t) for t in tables])
 
 
 def _tree_nodes(estimators: Any) -> Nodes:
     states = [estimator.tree_.__getstate__() for estimator in estimators]
-    field, start = _joined([state["nodes"] for state in states], _TREE_FIELDS)
-    left = field("left_child")
+    field, start = _joined([state["nodes"] for state in states])
+    left, feature = field("left_child"), field("feature")
+    kind = np.full(len(left), _NUMERIC_SPLIT)
+    if "split_kind" in states[0]["nodes"].dtype.names:
+        kind = np.where(left == -1, kind, field("split_kind"))
+    require_of_nodes((kind < _NUMERIC_SPLIT) | (kind > _HASHED_SPLIT), start, "has an unknown split_kind")
+    categorical, sets = kind != _NUMERIC_SPLIT, None
+    if categorical.any():
+        n_codes = estimators[0].tree_._n_categories[feature.clip(0)] * categorical
+        sets = _sets(n_codes, field("left_cat_bitset"), kind == _HASHED_SPLIT)
     return Nodes(
         start=start,
         is_leaf=left == -1,
-        feature=field("feature"),
-        threshold=float32_at_most(field("threshold")),
+        feature=feature,
+        threshold=float32_at_most(np.where(categorical, 0, field("threshold"))),
         left=left,
         right=field("right_child"),
-        flags=np.uint8(MISSING_LEFT) * (field("missing_go_to_left") != 0),
+        flags=MISSING_LEFT * (field("missing_go_to_left") != 0) + CATEGORICAL * categorical,
         values=np.concatenate([state["values"] for state in states]).reshape(len(left), -1),
         count=field("weighted_n_node_samples"),
+        sets=sets,
+        ids=node_numbers(start),
     )
+
+
+def _sets(n_codes: np.ndarray, stored: np.ndarray, is_hashed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that go left. Extra trees store a seed in place of a set, and hash each code with it."""
+    set_start = starts((n_codes + 31) // 32)
+    require_within_limit("words of category sets", int(set_start[-1]))
+    node, word = np.repeat(np.arange(len(n_codes)), np.diff(set_start)), node_numbers(set_start)
+    hashed = is_hashed[node]
+    words = stored[node, word * ~hashed]
+    seeds, first_codes = words[hashed], (32 * word[hashed]).astype(np.uint32)
+    words[hashed] = sum((_lowbias32(seeds ^ (first_codes + bit)) & 1) << bit for bit in range(32))
+    return set_start, words
+
+
+def _lowbias32(x: np.ndarray) -> np.ndarray:
+    """Chris Wellons' integer hash of that name, on uint32."""
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
+        x = (x ^ (x >> shift)) * np.uint32(factor)
+    return x ^ (x >> 16)
 
 
 _READERS = {

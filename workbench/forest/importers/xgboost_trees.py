@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.forest.assembly import Nodes, sets_of_codes
+from workbench.forest.assembly import Nodes, node_numbers, sets_of_codes
 from workbench.forest.checks import require, require_of_nodes
+from workbench.forest.importers.options import ImportOptions
 from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT, starts
 
 Tree = dict[str, Any]
@@ -26,10 +27,9 @@ def integers(listed: Any, what: str) -> np.ndarray:
     return array.astype(np.int64)
 
 
-def read_trees(trees: list[Tree], n_outputs: int) -> Nodes:
+def read_trees(trees: list[Tree], n_outputs: int, options: ImportOptions) -> Nodes:
     require(trees, "the model has no trees")
-    unknown = set().union(*trees) - _KNOWN_FIELDS
-    require(not unknown, f"its trees have unknown fields {sorted(unknown)}")
+    options.require_known("its trees", set().union(*trees), _KNOWN_FIELDS)
     require([tree["id"] for tree in trees] == list(range(len(trees))), "its trees are not numbered in order")
     sizes = [int(tree["tree_param"]["num_nodes"]) for tree in trees]
 
@@ -47,7 +47,7 @@ def read_trees(trees: list[Tree], n_outputs: int) -> Nodes:
     is_leaf = (left == -1) | (feature == _DELETED)
     require_of_nodes(~is_leaf & (split_type != 0) & (split_type != 1), start, "has an unknown split_type")
     categorical = ~is_leaf & (split_type == 1)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         condition = joined("split_conditions").astype(np.float32)
         threshold = np.nextafter(condition, np.float32(-np.inf))  # x < t is x <= previous(t)
     # XGBoost sends a set's codes right. And nothing is below -inf, but everything is at most +inf.
@@ -67,6 +67,7 @@ def read_trees(trees: list[Tree], n_outputs: int) -> Nodes:
         values=np.where(feature == _DELETED, np.nan, condition)[:, None] if values is None else values,
         count=joined("sum_hessian") if has_counts else None,
         sets=_sets(trees, start, categorical) if categorical.any() else None,
+        ids=node_numbers(start),
     )
 
 
@@ -78,7 +79,11 @@ def _vector_leaves(
     if widths == {1}:
         return None
     require(widths == {n_outputs}, "its trees' leaves do not all have one value, or all one for each output")
-    require("leaf_weights" in trees[0], "its vector leaves are in an older layout. Save it with XGBoost 3.2")
+    if "leaf_weights" not in trees[0] and (row[is_leaf] == -1).all():  # before 3.2, a row for every node
+        weights = [tree["base_weights"] for tree in trees]
+        fits = np.array_equal([len(flat) for flat in weights], np.diff(start) * n_outputs)
+        require(fits, "a tree's base_weights does not have a row for each node")
+        return np.concatenate(weights).astype(np.float32).reshape(-1, n_outputs)
     tables = [np.asarray(tree["leaf_weights"], np.float32).reshape(-1, n_outputs) for tree in trees]
     n_rows, sizes = np.array([len(table) for table in tables]), np.diff(start)
     require((2 * n_rows - 1 == sizes).all(), "a tree's leaf_weights does not have a row for each leaf")

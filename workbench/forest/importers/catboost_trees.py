@@ -1,0 +1,116 @@
+"""Brings the trees of a CatBoost document to the schema's form of split."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.forest.assembly import Nodes
+from workbench.forest.checks import require, require_within_limit
+from workbench.forest.importers.options import ImportOptions
+from workbench.forest.importers.xgboost_trees import integers
+from workbench.forest.shapes import MISSING_LEFT, starts
+
+Record = dict[str, Any]
+_KNOWN_FIELDS = {
+    *("leaf_values", "leaf_weights", "splits", "left", "right", "split", "value", "weight"),
+    *("border", "float_feature_index", "split_index", "split_type"),
+}
+
+
+class _Tree(NamedTuple):
+    splits: list[Record]
+    split: np.ndarray  # each node's position in `splits`; -1 at a leaf
+    left: np.ndarray
+    right: np.ndarray
+    weight: np.ndarray
+    leaf_values: np.ndarray  # (leaves, outputs), in the order of the nodes
+    fields: set[str]
+
+
+def read_trees(
+    document: Record, nan_goes_left: np.ndarray, scale: float, bias: Any, options: ImportOptions
+) -> tuple[Nodes, int]:
+    """The nodes, and how many trees CatBoost counts. It adds its bias last, so one more leaf holds that."""
+    is_symmetric = "oblivious_trees" in document
+    listed = document["oblivious_trees" if is_symmetric else "trees"]
+    trees = [_symmetric(tree) if is_symmetric else _nested(tree) for tree in listed]
+    require(trees, "the model has no trees")
+    splits = [split for tree in trees for split in tree.splits]
+    kinds = {split["split_type"] for split in splits} - {"FloatFeature"}
+    require(not kinds, f"it has splits of type {sorted(kinds)}. Only number features are supported")
+    options.require_known("its trees", set().union(*splits, *(tree.fields for tree in trees)), _KNOWN_FIELDS)
+    n_outputs = trees[0].leaf_values.shape[1]
+    require_within_limit("outputs", n_outputs)
+    require(all(t.leaf_values.shape[1] == n_outputs for t in trees), "its leaves differ in their lengths")
+    leaf_values = [float(scale) * tree.leaf_values for tree in trees]
+    bias = np.array(bias, np.float64).ravel()
+    if bias.any():
+        require(len(bias) in (1, n_outputs), f"its bias has {len(bias)} values for {n_outputs} outputs")
+        trees.append(_nested({"value": 0, "weight": trees[0].weight[0]}))
+        leaf_values.append(np.resize(bias, (1, n_outputs)))
+
+    def joined(key: str) -> np.ndarray:
+        return np.concatenate([getattr(tree, key) for tree in trees])
+
+    sizes, is_leaf = [len(tree.split) for tree in trees], joined("split") < 0
+    first_split = np.repeat(starts([len(tree.splits) for tree in trees])[:-1], sizes)
+    split = np.where(is_leaf, -1, first_split + joined("split"))  # -1 finds the 0 that ends each list below
+    feature = integers([*(s["float_feature_index"] for s in splits), 0], "float_feature_index")[split]
+    with np.errstate(over="ignore", under="ignore"):
+        border = np.array([*(s["border"] for s in splits), 0], np.float32)[split]
+    values = np.zeros((len(split), n_outputs))
+    values[is_leaf] = np.concatenate(leaf_values)
+    count = joined("weight")
+    nodes = Nodes(
+        start=starts(sizes),
+        is_leaf=is_leaf,
+        feature=feature,
+        threshold=border,
+        left=joined("left"),
+        right=joined("right"),
+        flags=MISSING_LEFT * nan_goes_left.take(feature, mode="clip"),
+        values=values,
+        count=None if np.isnan(count).any() else count,
+    )
+    return nodes, len(listed)
+
+
+def _symmetric(tree: Record) -> _Tree:
+    """One split to a level, the last listed at the root: the leaves then come in CatBoost's order."""
+    splits, values = tree["splits"] or [], np.array(tree["leaf_values"], np.float64)
+    depth, n_leaves = len(splits), 2 ** len(splits)
+    require(values.size and values.size % n_leaves == 0, "a tree's leaf_values does not suit its depth")
+    weights = np.array(tree.get("leaf_weights") or np.full(n_leaves, np.nan), np.float64)
+    require(weights.shape == (n_leaves,), "a tree's leaf_weights does not suit its depth")
+    count = np.concatenate([weights.reshape(2**level, -1).sum(axis=1) for level in range(depth + 1)])
+    split = np.repeat(np.arange(depth - 1, -2, -1), 2 ** np.arange(depth + 1))
+    left = 2 * np.arange(len(split)) + 1
+    return _Tree(splits, split, left, left + 1, count, values.reshape(n_leaves, -1), set(tree))
+
+
+def _nested(root: Record) -> _Tree:
+    """A tree of any shape, whose nodes hold their children."""
+    splits: list[Record] = []
+    nodes: list[Any] = []  # (split, left, right, count)
+    values: list[Any] = []
+    fields: set[str] = set()
+
+    def add(record: Record) -> int:
+        number = len(nodes)
+        nodes.append((-1, -1, -1, record.get("weight", np.nan)))
+        fields.update(record)
+        if "split" not in record:
+            values.append(record["value"])
+            return number
+        if "split" in record["left"] and "split" not in record["right"]:  # CatBoost numbers that leaf first
+            right, left = add(record["right"]), add(record["left"])
+        else:
+            left, right = add(record["left"]), add(record["right"])
+        nodes[number] = (len(splits), left, right, nodes[left][3] + nodes[right][3])
+        splits.append(record["split"])
+        return number
+
+    add(root)
+    split, left, right, count = map(np.array, zip(*nodes, strict=True))
+    leaf_values = np.array(values, np.float64).reshape(len(values), -1)
+    return _Tree(splits, split, left, right, count.astype(np.float64), leaf_values, fields)

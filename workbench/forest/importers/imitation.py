@@ -1,0 +1,141 @@
+"""A library's prediction methods, answered by a forest, and the evidence that the two agree."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench.forest.importers.new_thread import in_new_thread
+from workbench.forest.importers.probe_rows import probe_rows
+from workbench.forest.importers.sklearn import categories
+from workbench.forest.schema import Forest
+
+Call = tuple[str, tuple[tuple[str, Any], ...]]  # a method's name, and the keywords given to it
+Answers = dict[Call, Callable[[Any], Any]]
+
+
+def imitate(model: Any, library: str, forest: Forest, **compile_options: Any) -> Answers:
+    """For each call that the forest can answer, a function of X with the library's shapes and types."""
+    if forest.classes is not None:  # by position, so that the model's own array gives the labels
+        counts = forest.choice.class_counts or (len(forest.classes),)
+        forest = replace(forest, classes=tuple(i for count in counts for i in range(count)))
+    fast = forest.compile(**compile_options)
+    values = fast.predict_proba if forest.is_two_column_binary else fast.predict
+    methods, raw_calls = _IMITATORS[library](model, forest, fast, values)
+    answers: Answers = {(name, ()): answer for name, answer in methods.items() if hasattr(model, name)}
+    return answers | {(name, (keyword,)): fast.predict_raw for name, keyword in raw_calls.items()}
+
+
+_Imitation = tuple[dict[str, Callable[[Any], Any]], dict[str, tuple[str, Any]]]
+
+
+def _xgboost(model: Any, forest: Forest, fast: Any, values: Any) -> _Imitation:
+    if forest.link.name == "softmax" and forest.choice.on == "raw":  # multi:softmax predicts the class
+        values = lambda X: fast.predict_class(X).astype(np.float32)  # noqa: E731
+    if not hasattr(model, "get_booster"):
+        return {"inplace_predict": values}, {"inplace_predict": ("predict_type", "margin")}
+    methods = {"predict": values}
+    if hasattr(model, "n_classes_"):
+        is_softmax = model.objective == "multi:softmax"
+        dtype = np.float64 if forest.choice.class_counts else np.int32 if is_softmax else np.int64
+        methods = {"predict": lambda X: fast.predict_class(X).astype(dtype, copy=False)}
+        if forest.link.name in ("sigmoid", "softmax"):
+            methods["predict_proba"] = fast.predict_proba
+    return methods, {"predict": ("output_margin", True)}
+
+
+def _lightgbm(model: Any, forest: Forest, fast: Any, values: Any) -> _Imitation:
+    methods = {"predict": values}
+    if hasattr(model, "classes_"):
+        methods = {"decision_function": fast.predict_raw}
+        if forest.classes is not None:  # with a custom objective, these two warn and give raw scores
+            methods |= {"predict": _labels(model, fast), "predict_proba": fast.predict_proba}
+    return methods, {"predict": ("raw_score", True)}
+
+
+def _catboost(model: Any, forest: Forest, fast: Any, values: Any) -> _Imitation:
+    if hasattr(model, "predict_proba"):
+        labels = _labels(model, fast)
+        if forest.choice.class_counts:
+            predict = fast.predict_class
+        else:
+            predict = labels if forest.n_outputs == 1 else lambda X: labels(X)[:, None]
+        methods = {"predict": predict, "predict_proba": fast.predict_proba}
+    else:
+        is_linked = getattr(model, "_get_default_prediction_type", str)() == "Exponent"
+        methods = {"predict": values if is_linked else fast.predict_raw}
+    is_ranker = type(model).__name__ == "CatBoostRanker"  # whose predict has no such keyword
+    return methods, {} if is_ranker else {"predict": ("prediction_type", "RawFormulaVal")}
+
+
+def _sklearn(model: Any, forest: Forest, fast: Any, values: Any) -> _Imitation:
+    if forest.link.name == "isolation":
+        return {
+            "predict": lambda X: 2 * fast.predict_class(X) - 1,
+            "score_samples": fast.predict,
+            "decision_function": lambda X: fast.predict(X) - model.offset_,
+        }, {}
+    if forest.classes is None:
+        return {"predict": values}, {}
+    methods = {"predict_proba": fast.predict_proba, "decision_function": fast.predict_raw}
+    if forest.choice.class_counts:
+        return methods | {"predict": lambda X: _labels_of_targets(model, fast.predict_class(X))}, {}
+    return methods | {
+        "predict": _labels(model, fast),
+        "predict_log_proba": lambda X: np.log(fast.predict_proba(X)),
+    }, {}
+
+
+def _labels(model: Any, fast: Any) -> Callable[[Any], np.ndarray]:
+    classes = np.asarray(model.classes_)
+    return lambda X: classes[fast.predict_class(X)]
+
+
+def _labels_of_targets(model: Any, positions: np.ndarray) -> np.ndarray:
+    return np.column_stack([classes[at] for classes, at in zip(model.classes_, positions.T, strict=True)])
+
+
+_IMITATORS = {"xgboost": _xgboost, "lightgbm": _lightgbm, "catboost": _catboost, "sklearn": _sklearn}
+
+
+def find_difference(model: Any, library: str, forest: Forest, answers: Answers) -> str | None:
+    """Put every call to the library too, on rows built around the thresholds. None if all agree."""
+    X = _as_the_model_takes(model, library, forest, probe_rows(forest))
+    # Within rounding, as a library may add its trees in another order. Leaves of either sign can cancel.
+    rounding = 8 * np.sqrt(forest.n_trees + 16) * np.finfo(forest.values.dtype).eps
+    for (name, keywords), answer in answers.items():
+        call = f"{name}({', '.join(['X', *(f'{key}={value!r}' for key, value in keywords)])})"
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                theirs = in_new_thread(getattr(model, name), X, **dict(keywords))
+            except Exception as error:  # each library has errors of its own
+                return f"its {call} fails on rows made to test it ({error})"
+            ours, theirs = (
+                np.hstack(a) if isinstance(a, list) else np.asarray(a) for a in (answer(X), theirs)
+            )
+            if ours.shape != theirs.shape:
+                return f"its {call} has the shape {theirs.shape}, where we give {ours.shape}"
+            agree = ours == theirs
+            if ours.dtype.kind == theirs.dtype.kind == "f":
+                typical = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).mean(axis=0)
+                agree |= np.isclose(ours, theirs, rounding, rounding * typical, equal_nan=True)
+        if n_differing := np.count_nonzero(~agree.reshape(len(X), -1).all(axis=1)):
+            return f"its {call} differs from ours on {n_differing:,} of {len(X):,} rows near its thresholds"
+    return None
+
+
+def _as_the_model_takes(model: Any, library: str, forest: Forest, codes: np.ndarray) -> Any:
+    """scikit-learn wants labels in place of codes, and a DataFrame if it picks columns by name."""
+    labelled = categories(model) if library == "sklearn" else {}
+    if not labelled:
+        return codes
+    import pandas as pd
+
+    frame = pd.DataFrame(codes)
+    for j, labels in labelled.items():
+        frame[j] = pd.Series(labels).reindex(np.nan_to_num(codes[:, j], nan=-1).astype(int)).to_numpy()
+    if forest.columns[0].name is None:
+        return frame.to_numpy()
+    return frame.set_axis([column.name for column in forest.columns], axis=1)

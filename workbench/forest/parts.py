@@ -1,0 +1,86 @@
+"""Forests made from some of another's trees: a range of rounds, and those that name the leaves reached."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from workbench.forest.checks import check_numbering, require
+from workbench.forest.schema import Choice, Forest, Link
+from workbench.forest.shapes import slices, starts
+
+TREES_AT_ONCE = 256  # a tile of the kernels holds a sum for each of them in each row
+
+
+def take_rounds(forest: Forest, start: int, stop: int) -> Forest:
+    if forest.round_start is None:
+        raise ValueError(
+            "This forest records no rounds: it is a posterior, was built node by node, or was saved without "
+            "them. Import it again from its library's model or file."
+        )
+    check_numbering(forest)
+    n_rounds = len(forest.round_start) - 1
+    are_whole = isinstance(start, Integral) and isinstance(stop, Integral)
+    require(
+        are_whole and 0 <= start < stop <= n_rounds,
+        f"Rounds need whole numbers with 0 <= start < stop <= {n_rounds:,}, not {start!r} and {stop!r}.",
+    )
+    round_start = forest.round_start[start : stop + 1]
+    trees = np.arange(round_start[0], round_start[-1])
+    if start == 0:  # CatBoost's bias, after the last round, goes with the first
+        trees = np.append(trees, np.arange(forest.round_start[-1], forest.n_trees))
+
+    def scaled(divisor: float) -> float:
+        """An average over the rounds stays an average."""
+        return divisor if divisor == 1 else divisor * int(stop - start) / n_rounds
+
+    return replace(
+        _take_trees(forest, trees),
+        round_start=round_start - round_start[0],
+        divisor=scaled(forest.divisor),
+        link=replace(forest.link, divisor=scaled(forest.link.divisor)),
+        source=f"{forest.source}, rounds {start:,} to {stop - 1:,}",
+    )
+
+
+def leaf_forests(forest: Forest) -> list[Forest]:
+    """Forests with an output for each tree, whose leaves hold their own numbers. Any kernel scores them."""
+    check_numbering(forest)
+    n_trees = forest.n_trees if forest.round_start is None else int(forest.round_start[-1])
+    parts = []
+    for first in range(0, n_trees, TREES_AT_ONCE):
+        part = _take_trees(forest, np.arange(first, min(first + TREES_AT_ONCE, n_trees)))
+        ids = part.leaf_ids
+        if ids is None:
+            ids = np.arange(len(part.values)) - np.repeat(part.value_start[0], part.shapes.n_leaves)
+        dtype = np.float32 if ids.max() <= 2**24 else np.float64
+        outputs = np.arange(part.n_trees, dtype=np.int32)
+        part = replace(part, tree_output=outputs, values=ids.astype(dtype)[:, None])
+        base = np.zeros(part.n_trees, dtype)
+        parts.append(replace(part, base=base, divisor=1.0, link=Link(), classes=None, choice=Choice()))
+    return parts
+
+
+def leaves_reached(parts: list[Forest], X: Any) -> np.ndarray:
+    edges = starts([part.n_trees for part in parts])
+    for part, first, stop in zip(parts, edges, edges[1:], strict=False):
+        numbers = part.predict_raw(X)
+        if first == 0:
+            leaves = np.empty((len(numbers), edges[-1]), np.int32)
+        leaves[:, first:stop] = numbers.reshape(len(numbers), part.n_trees)
+    return leaves
+
+
+def _take_trees(forest: Forest, trees: np.ndarray) -> Forest:
+    shape = forest.tree_shape[0]
+    leaves = slices(starts(forest.shapes.n_leaves[shape]), trees)[1]
+    return replace(
+        forest,
+        shapes=forest.shapes.take(shape[trees]),
+        tree_shape=np.arange(len(trees), dtype=np.int32)[None],
+        tree_output=forest.tree_output[trees],
+        values=forest.values[leaves],
+        leaf_ids=None if forest.leaf_ids is None else forest.leaf_ids[leaves],
+        round_start=None,
+    )
