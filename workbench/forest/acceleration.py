@@ -1,0 +1,104 @@
+"""Finds the forests inside a fitted model, and puts fast stand-ins in their places."""
+
+import copy
+import warnings
+from typing import Any
+
+from workbench.forest.accelerated import Accelerated
+from workbench.forest.builder import ForestBuilder
+from workbench.forest.importers import library_of
+from workbench.forest.importers.new_thread import in_new_thread
+
+# scikit-learn's classes that predict through other estimators' public methods, and where they keep those.
+_HOLDERS = {
+    "Pipeline": ["steps"],
+    "BaseSearchCV": ["best_estimator_"],
+    "CalibratedClassifierCV": ["calibrated_classifiers_"],
+    "_CalibratedClassifier": ["estimator"],
+    "FrozenEstimator": ["estimator"],
+    "TransformedTargetRegressor": ["regressor_"],
+    **{name: ["estimator_"] for name in ("BaseThresholdClassifier", "RFE")},
+    **{name: ["estimators_"] for name in ("_BaseVoting", "OneVsRestClassifier", "_MultiOutputEstimator")},
+    "_BaseStacking": ["estimators_", "final_estimator_"],
+}
+_FORESTS = ("BaseEnsemble", "BaseDecisionTree", "BaseHistGradientBoosting")
+
+
+def accelerate(fitted: Any, **options: Any) -> Any:
+    """A copy of a fitted model that gives the same answers through our kernels.
+
+    Each forest is first compared with its library on rows built around its thresholds. A call that a forest
+    cannot answer as the library would, such as one with an unusual keyword, goes to the library.
+
+    Parameters
+    ----------
+    fitted : a model that `Forest.from_model` takes, or a scikit-learn estimator that holds some
+        Pipelines, searches, calibration, voting and stacking are looked into. It is not changed.
+    **options
+        For `Forest.compile`, such as `n_jobs`.
+
+    Returns
+    -------
+    An object with the methods and attributes of `fitted`, which can be pickled. A pipeline or a search keeps
+    its class. A forest becomes a stand-in, with the library's model in `source_` and ours in `forest_`.
+
+    Raises
+    ------
+    ValueError
+        If nothing inside can be replaced, with the reasons. If only some forests can be, it warns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), RandomForestClassifier(10)).fit(X, y)
+    >>> fast = accelerate(model)
+    >>> bool((fast.predict_proba(X) == model.predict_proba(X)).all())
+    True
+    """
+    _check_options(options)
+    replaced: list[Any] = []
+    refusals: dict[str, bool] = {}  # each reason, and whether it is that of a forest
+
+    def replacing(part: Any) -> Any:
+        if isinstance(part, list):
+            return [replacing(item) for item in part]
+        kinds = [cls.__name__ for cls in type(part).__mro__ if cls.__module__.startswith("sklearn.")]
+        if places := next((_HOLDERS[kind] for kind in kinds if kind in _HOLDERS), None):
+            for place in places:
+                if place not in vars(part):
+                    refusals[f"{type(part).__name__} has no {place}: it is not fitted, or not refitted."] = (
+                        False
+                    )
+                elif place == "steps":
+                    *transformers, (name, last) = part.steps
+                    part.steps = [*transformers, (name, replacing(last))]
+                else:
+                    setattr(part, place, replacing(getattr(part, place)))
+            return part
+        try:
+            replaced.append(Accelerated(part.source_ if isinstance(part, Accelerated) else part, options))
+        except ValueError as error:
+            is_booster = library_of(part) not in (None, "sklearn")
+            refusals[str(error)] = is_booster or any(kind in _FORESTS for kind in kinds)
+            return part
+        return replaced[-1]
+
+    fast = replacing(in_new_thread(copy.deepcopy, fitted))
+    if not replaced:
+        raise ValueError(
+            f"There is nothing to accelerate in this {type(fitted).__name__}. {' '.join(refusals)}"
+        )
+    if kept := [reason for reason, is_forest in refusals.items() if is_forest]:
+        warnings.warn(f"Some forests were left as they are. {' '.join(kept)}", stacklevel=2)
+    return fast
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    """On a forest of one leaf, so that a bad option is not taken for a fault of the model."""
+    builder = ForestBuilder(1)
+    builder.add_tree(builder.leaf(0.0))
+    builder.build().compile(**options)
