@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import altair as alt
+from altair.utils import spec_to_mimebundle
 
 from forest_kernels.cores import address_space_limit
 from workbench.charts.text import drawable_spec
@@ -75,8 +76,10 @@ def to_svg(chart: Any) -> str:
 def _render(spec: dict[str, Any]) -> str:
     if not _renderer_starts():
         return _NO_CHART
-    with alt.renderers.enable("svg"):
-        return _slimmed(alt.renderers.get()(drawable_spec(spec))["image/svg+xml"])
+    bundle = spec_to_mimebundle(
+        drawable_spec(spec), "svg", "vega-lite", vegalite_version=alt.VEGALITE_VERSION
+    )
+    return _slimmed(bundle["image/svg+xml"])
 
 
 @functools.cache

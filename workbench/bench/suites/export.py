@@ -31,8 +31,8 @@ BUILD_LIMIT = 600.0
 START_UP = 10.0  # more than a build's process takes to start, which a time-out counts and a build does not
 ROWS = 8_192  # too many for a branch predictor to learn
 SMALL_TABLES = ("breast_cancer", "spam", "letter", "diabetes", "diamonds")
-_PACKED = {"layout": "native", "leaves_in_parent": True, "share": True}
-SMALL_BY_HAND = [
+_PACKED: dict[str, Any] = {"layout": "native", "leaves_in_parent": True, "share": True}
+SMALL_BY_HAND: list[dict[str, Any]] = [
     layout | {"thresholds": kind}
     for layout in (_PACKED, _PACKED | {"lanes": 1}, {"layout": "ifelse", "share": True})
     for kind in ("flint", "quantized")
@@ -81,7 +81,7 @@ def _flash(tiny: bool) -> Findings:
         table = load_table(name, max_rows=5_000)
         kind = RandomForestClassifier if table.n_classes else RandomForestRegressor
         forest = Forest.from_model(kind(20, max_depth=6, random_state=0).fit(table.X, table.y))
-        variants = [{"layout": "compact"}, {}, *SMALL_BY_HAND[: 1 if tiny else None]]
+        variants: list[dict[str, Any]] = [{"layout": "compact"}, {}, *SMALL_BY_HAND[: 1 if tiny else None]]
         found = [count_instructions(forest, table.X[:5], "cortex-m4f", no_double=True, **v) for v in variants]
         yield Record(f"flash, {name}", [v | one._asdict() for v, one in zip(variants, found, strict=True)])
         compact, auto, *by_hand = found
