@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import altair as alt
-from altair.utils import spec_to_mimebundle
+from altair.utils.mimebundle import spec_to_mimebundle
 
 from forest_kernels.cores import address_space_limit
 from workbench.charts.text import drawable_spec

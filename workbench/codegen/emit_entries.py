@@ -13,12 +13,9 @@ STAND_IN = """\
 /* A float that lies between the same two of the n sorted cuts as x, and so takes the same branches. */
 static float @stand_in(const double *cuts, size_t n, double x) {
   const float nearest = (float)x;
-  size_t low = 0, high = n;
-  while (low < high) {
-    const size_t middle = low + (high - low) / 2;
-    if (cuts[middle] < x) low = middle + 1;
-    else high = middle;
-  }
+  size_t low = 0;
+  for (size_t rest = n; rest > 1; rest -= rest / 2) low = cuts[low + rest / 2] < x ? low + rest / 2 : low;
+  low += (size_t)(cuts[low] < x);
   if (low < n && (double)nearest > cuts[low]) return nextafterf(nearest, -INFINITY);
   if (low > 0 && (double)nearest <= cuts[low - 1]) return nextafterf(nearest, INFINITY);
   return nearest;

@@ -105,7 +105,7 @@ def load_scoring(
     ]
     if frame.empty:
         raise ValueError(f"data: {data_path.name} has no rows.")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         X = np.array(encode(columns_for(forest, frame), frame), forest.rules.dtype, order="C")
     if forest.rules.missing_value is not None:
         X[forest.rules.missing_value == X] = np.nan
