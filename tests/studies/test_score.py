@@ -71,6 +71,18 @@ def test_xgboost_options_reach_the_library_too(booster, default_engine_only, tmp
     np.testing.assert_array_equal(scoring.forest.predict_class(scoring.X), model.predict(X))
 
 
+def test_a_catboost_file_is_checked_against_catboost(default_engine_only, tmp_path):
+    X, y = numbers()
+    settings = {"iterations": 3, "thread_count": 1, "verbose": False, "allow_writing_files": False}
+    model = pytest.importorskip("catboost").CatBoostClassifier(**settings).fit(X, classes(y, 3))
+    model.save_model(str(tmp_path / "model.json"), format="json")
+    np.savetxt(tmp_path / "rows.csv", X, delimiter=",", header="a,b,c,d,e", comments="")
+    scoring = score.load_scoring(str(tmp_path / "model.json"), str(tmp_path / "rows.csv"), "tiny", 1)
+    assert "CatBoost's" in conclude(scoring)[0]
+    expected = model.predict(X, "RawFormulaVal")
+    np.testing.assert_allclose(scoring.library.predict_raw(scoring.X), expected, rtol=0, atol=1e-14)
+
+
 def test_labels_are_encoded_once(tmp_path):
     frame, y = labelled_frame()
     model = HistGradientBoostingRegressor(max_iter=3).fit(frame, y)

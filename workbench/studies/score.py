@@ -126,6 +126,10 @@ def _library(forest: Forest, path: Path) -> Library | None:
     if name == "LightGBM":
         predict = partial(package.Booster(model_str=path.read_text("utf-8-sig")).predict, num_threads=1)
         return Library(name, predict, partial(predict, raw_score=True))
+    if name == "CatBoost":
+        model = package.CatBoost().load_model(str(path), format="json")
+        predict = partial(model.predict, prediction_type="RawFormulaVal", thread_count=1)
+        return Library(name, predict, predict)
     booster = package.Booster({"nthread": 1}, model_file=bytearray(contents))
     rounds = (0, booster.best_iteration + 1 if forest.source.endswith("best round") else 0)
     predict = partial(booster.inplace_predict, iteration_range=rounds)
@@ -209,6 +213,9 @@ def conclusion(
     words = f"Every engine's raw scores equal {reference} to the bit on all {len(scoring.X):,} rows."
     if differing:
         words = f"Raw scores differ from {reference} on up to {differing:,} of {len(scoring.X):,} rows."
+        words += f" The largest difference is {max(row['largest difference'] for row in agreed):.1e}."
+        if scoring.baseline == "CatBoost":
+            words += " CatBoost reads some numbers of its own JSON back with another last bit."
     if not scoring.library:
         words += " No source library was available to check against."
     first, last = advised[0], advised[-1]
