@@ -59,7 +59,7 @@ def _library() -> ctypes.CDLL:
         "fw_chain_new": (c_void_p, c_void_p, c_void_p, c_void_p, c_int),
         "fw_chain_free": (None, c_void_p),
         "fw_set_response": (None, c_void_p, c_void_p),
-        "fw_set_weights": (c_int, c_void_p, c_void_p),
+        "fw_set_weights": (None, c_void_p, c_void_p),
         "fw_set_feature_weights": (None, c_void_p, c_void_p),
         "fw_run": (c_int, c_void_p, c_int, c_int, c_int),
         "fw_keep": (c_int, c_void_p),
@@ -186,7 +186,7 @@ class Chain:
 
     def set_weights(self, weights: np.ndarray | None) -> None:
         pointer = None if weights is None else _vector(weights, self.n_rows).ctypes
-        self._require(not self._c.fw_set_weights(self._chain, pointer))
+        self._c.fw_set_weights(self._chain, pointer)
 
     def set_feature_weights(self, weights: np.ndarray) -> None:
         """Once the chain has run, the same features must keep a weight above 0."""

@@ -6,51 +6,69 @@
 
 #include "histogram.h"
 
+// The rows are laid out anew as the forest takes shape, at ever longer intervals.
+enum { FIRST_ORDERING = 2, ORDERING_GROWTH = 8, FEWEST_ORDERED = 500 };
+
 static void set_up(FwChain *chain, const FwFeature *features) {
     const FwModel *model = &chain->model;
     Arena *arena = &chain->arena;
     size_t n_features = model->n_features;
-    chain->feature = memcpy(arena_take(arena, n_features * sizeof *features), features, n_features * sizeof *features);
+    size_t feature_bytes = n_features * sizeof *features;
+    chain->given = memcpy(arena_take(arena, feature_bytes), features, feature_bytes);
+    chain->feature = memcpy(arena_take(arena, feature_bytes), features, feature_bytes);
+    chain->place = arena_take(arena, model->n_rows * sizeof(int32_t));
+    chain->spare_place = arena_take(arena, model->n_rows * sizeof(int32_t));
+    for (int row = 0; row < model->n_rows; row++)
+        chain->place[row] = row;
+    chain->next_ordering = model->n_rows < FEWEST_ORDERED ? -1 : FIRST_ORDERING;
     chain->feature_weight = arena_take(arena, n_features * sizeof(double));
     chain->weight_up_to = arena_take(arena, n_features * sizeof(double));
     for (size_t j = 0; j < n_features; j++)
-        if (histogram_size(&features[j]) > chain->max_bins) chain->max_bins = histogram_size(&features[j]);
+        if (histogram_size(&features[j]) > chain->max_bins)
+            chain->max_bins = histogram_size(&features[j]);
     for (int depth = 0; depth <= FW_MAX_DEPTH; depth++) {
         chain->log_split[depth] = log(model->alpha) - model->beta * log(1 + depth);
         chain->log_stop[depth] = log1p(-exp(chain->log_split[depth]));
     }
 
     residual_init(&chain->residual, arena, model->n_rows, chain->isa);
-    chain->row_sets = (Pool){arena, (chain->residual.n_words + 1) * sizeof(uint64_t), NULL};
     chain->level_sets = (Pool){arena, (chain->max_bins + 63) / 64 * sizeof(uint64_t), NULL};
     chain->reachable = pool_take(&chain->level_sets);
     chain->tree = arena_take(arena, model->n_trees * sizeof(Tree));
-    EACH_TREE(tree, chain) tree_plant(chain, tree);
+    EACH_TREE(tree, chain)
+        tree_plant(chain, tree);
     chain->vote = arena_take(arena, 2 * model->n_trees * sizeof(int));
     chain->n_votes = arena_take(arena, (n_features + 1) * sizeof(int));
     chain->n_votes[0] = 2 * model->n_trees;
-    EACH_TREE(tree, chain) votes_withdraw(chain, tree);
+    EACH_TREE(tree, chain)
+        votes_withdraw(chain, tree);
     fw_set_feature_weights(chain, NULL);
 }
 
 static int try_set_up(FwChain *chain, const FwFeature *features) {
-    if (setjmp(chain->arena.exhausted)) return FW_NO_MEMORY;
+    if (setjmp(chain->arena.exhausted))
+        return FW_NO_MEMORY;
     set_up(chain, features);
     return 0;
 }
 
 FwChain *fw_chain_new(const FwModel *model, const FwFeature *features, FwState *state, FwIsa isa) {
     FwChain *chain = calloc(1, sizeof *chain);
-    if (!chain) return NULL;
-    chain->model = *model, chain->state = state, chain->isa = isa;
+    if (!chain)
+        return NULL;
+    chain->model = *model;
+    chain->state = state;
+    chain->isa = isa;
     random_seed(&chain->random, model->seed);
-    if (try_set_up(chain, features) == 0) return chain;
+    if (try_set_up(chain, features) == 0)
+        return chain;
     fw_chain_free(chain);
     return NULL;
 }
 
 void fw_chain_free(FwChain *chain) {
-    for (int i = 0; i < FW_N_RECORDS; i++) free(chain->record[i].data);
+    for (int i = 0; i < FW_N_RECORDS; i++)
+        free(chain->record[i].data);
     free(chain->scratch.data);
     arena_free(&chain->arena);
     free(chain);
@@ -58,25 +76,30 @@ void fw_chain_free(FwChain *chain) {
 
 void fw_set_response(FwChain *chain, const double *response) {
     residual_unload(&chain->residual);
-    memcpy(chain->residual.response, response, chain->model.n_rows * sizeof(double));
+    order_write(chain, response, chain->residual.response);
 }
 
-int fw_set_weights(FwChain *chain, const double *precisions) {
-    if (setjmp(chain->arena.exhausted)) return FW_NO_MEMORY;
-    residual_set_weights(&chain->residual, &chain->arena, precisions);
-    return 0;
+void fw_set_weights(FwChain *chain, const double *precisions) {
+    Residual *residual = &chain->residual;
+    residual_unload(residual);
+    residual->is_weighted = precisions != NULL;
+    if (precisions)
+        order_write(chain, precisions, residual->weights.exact);
+    residual_round_weights(residual);
 }
 
 void fw_read_fit(FwChain *chain, double *fit) {
     residual_read_fit(&chain->residual);
-    memcpy(fit, chain->residual.fit, chain->model.n_rows * sizeof(double));
+    order_read(chain, chain->residual.fit, fit);
 }
 
 void fw_read_response(const FwChain *chain, double *response) {
-    memcpy(response, chain->residual.response, chain->model.n_rows * sizeof(double));
+    order_read(chain, chain->residual.response, response);
 }
 
-double fw_residual_step(const FwChain *chain) { return chain->residual.step; }
+double fw_residual_step(const FwChain *chain) {
+    return chain->residual.step;
+}
 
 static Scales scales_of(const FwChain *chain) {
     Scales scales = {chain->state->sigma2, chain->state->tau, 0};
@@ -94,10 +117,13 @@ static Scales scales_of(const FwChain *chain) {
 static void refit(FwChain *chain, double step) {
     Residual *residual = &chain->residual;
     memset(residual->fit, 0, chain->model.n_rows * sizeof(double));
-    EACH_TREE(tree, chain) EACH_LEAF(leaf, tree->node) {
-        double value = leaf->value = on_step(leaf->value, step);
-        if (value != 0) EACH_ROW(row, leaf->rows.bits, residual->n_words) residual->fit[row] += value;
-    }
+    EACH_TREE(tree, chain)
+        EACH_LEAF(leaf, tree->node) {
+            double value = leaf->value = on_step(leaf->value, step);
+            if (value != 0)
+                EACH_ROW(row, leaf->rows.set, &residual->shards)
+                    residual->fit[row] += value;
+        }
 }
 
 static void rescale(FwChain *chain) {
@@ -105,13 +131,12 @@ static void rescale(FwChain *chain) {
     double step = residual_best_step(residual, scales_of(chain));
     bool is_new = step != residual->step;
     if (is_new || residual->is_stale) {
-        if (is_new || !step) refit(chain, step);  // in float64 the fit read back from a residual is not exact
+        if (is_new || !step)
+            refit(chain, step);  // in float64 the fit read back from a residual is not exact
         residual_load(residual, step);
     }
-    if (!is_new && !residual->needs_weighing) return;
-    residual_weigh(residual, &residual->all);
-    EACH_TREE(tree, chain) EACH_LEAF(leaf, tree->node) residual_weigh(residual, &leaf->rows);
-    residual->needs_weighing = false;
+    if (step)
+        residual_measure(residual, &(Rows *){&residual->all}, 1);
 }
 
 static double draw_variance(FwChain *chain, double shape, double scale, double count, double sum_squares) {
@@ -121,15 +146,30 @@ static double draw_variance(FwChain *chain, double shape, double scale, double c
 static void sweep(FwChain *chain, FwMethod method) {
     FwState *state = chain->state;
     Residual *residual = &chain->residual;
+    shards_set_threads(&residual->shards, state->n_threads);
+    if (chain->n_sweeps++ == chain->next_ordering) {
+        order_rows(chain);
+        chain->next_ordering *= ORDERING_GROWTH;
+    }
     rescale(chain);
-    if (method == FW_GROW_FROM_ROOT) regrow_forest(chain);
-    else EACH_TREE(tree, chain) if (!state->stop) update_tree(chain, tree);
+    if (method == FW_GROW_FROM_ROOT)
+        regrow_forest(chain);
+    else
+        EACH_TREE(tree, chain) {
+            if (state->stop)
+                break;
+            update_tree(chain, tree);
+        }
     if (state->sigma_shape > 0)
-        state->sigma2 = draw_variance(chain, state->sigma_shape, state->sigma_scale, residual->n_positive,
-                                      residual_sum_squares(residual));
+        state->sigma2 = draw_variance(chain, state->sigma_shape, state->sigma_scale,
+                                      residual->weights.n_positive, residual_sum_squares(residual));
     if (state->tau_shape > 0) {
         double n_leaves = 0, sum_squares = 0;
-        EACH_TREE(tree, chain) EACH_LEAF(leaf, tree->node) n_leaves++, sum_squares += leaf->value * leaf->value;
+        EACH_TREE(tree, chain)
+            EACH_LEAF(leaf, tree->node) {
+                n_leaves++;
+                sum_squares += leaf->value * leaf->value;
+            }
         state->tau = draw_variance(chain, state->tau_shape, state->tau_scale, n_leaves, sum_squares);
     }
 }
@@ -137,12 +177,14 @@ static void sweep(FwChain *chain, FwMethod method) {
 static void run(FwChain *chain, FwMethod method, int n_sweeps, int keep_every) {
     for (int i = 0; i < n_sweeps && !chain->state->stop; i++) {
         sweep(chain, method);
-        if (keep_every && (i + 1) % keep_every == 0) keep_draw(chain);
+        if (keep_every && (i + 1) % keep_every == 0)
+            keep_draw(chain);
     }
 }
 
 int fw_run(FwChain *chain, FwMethod method, int n_sweeps, int keep_every) {
-    if (setjmp(chain->arena.exhausted)) return FW_NO_MEMORY;
+    if (setjmp(chain->arena.exhausted))
+        return FW_NO_MEMORY;
     run(chain, method, n_sweeps, keep_every);
     return 0;
 }

@@ -12,11 +12,11 @@ typedef struct {
 } Rule;
 
 typedef struct {
-    int size;    // nodes in the subtree; 1 for a leaf
+    int size;  // nodes in the subtree; 1 for a leaf
     int depth;
     int n_open;  // features that the ancestors leave a rule for
     Rule rule;
-    Rows rows;  // only leaves hold bits
+    Rows rows;  // an inner node keeps only the count
     double value;
 } Node;
 
@@ -39,18 +39,20 @@ struct FwChain {
     FwModel model;
     FwState *state;
     FwIsa isa;
-    FwFeature *feature;
+    FwFeature *given, *feature;    // with the rows in the caller's order, and in the chain's own
+    int32_t *place, *spare_place;  // of each row in the chain's order
+    int64_t n_sweeps, next_ordering;
     double *feature_weight, *weight_up_to;
     bool has_equal_weights;
     int *vote, *n_votes;  // two features that each tree uses (n_features if none), and their tally
-    int n_usable;  // features with a rule and a positive weight
+    int n_usable;         // features with a rule and a positive weight
     double log_split[FW_MAX_DEPTH + 1], log_stop[FW_MAX_DEPTH + 1];
 
     Random random;
     Residual residual;
     Tree *tree, proposed;
     Arena arena;
-    Pool row_sets, level_sets;
+    Pool level_sets;
     uint64_t *reachable;  // scratch for a set of levels
     int max_bins;
     Buffer scratch, record[FW_N_RECORDS];
@@ -58,27 +60,58 @@ struct FwChain {
     FwMoveCount moves[FW_N_MOVES];
 };
 
-static inline bool is_leaf(const Node *node) { return node->size == 1; }
-static inline int right_of(const Tree *tree, int v) { return v + 1 + tree->node[v + 1].size; }
-static inline bool has_level(const uint64_t *set, int level) { return set[level / 64] >> level % 64 & 1; }
-static inline void flip_level(uint64_t *set, int level) { set[level / 64] ^= 1ull << level % 64; }
-static inline int level_words(const FwFeature *feature) { return (feature->n_bins + 63) / 64; }
-static inline int missing_bin(const FwFeature *feature) { return feature->is_wide ? feature->n_bins : FW_MISSING_BYTE; }
+static inline bool is_leaf(const Node *node) {
+    return node->size == 1;
+}
+static inline int right_of(const Tree *tree, int v) {
+    return v + 1 + tree->node[v + 1].size;
+}
+static inline bool has_level(const uint64_t *set, int level) {
+    return set[level / 64] >> level % 64 & 1;
+}
+static inline void flip_level(uint64_t *set, int level) {
+    set[level / 64] ^= 1ull << level % 64;
+}
+static inline int level_words(const FwFeature *feature) {
+    return (feature->n_bins + 63) / 64;
+}
+static inline int missing_bin(const FwFeature *feature) {
+    return feature->is_wide ? feature->n_bins : FW_MISSING_BYTE;
+}
 
 static inline bool can_grow(const FwChain *chain, const Node *node) {
     return node->n_open && node->depth < chain->model.max_depth;
 }
 
-#define EACH_TREE(tree, chain) for (Tree *tree = (chain)->tree; tree < (chain)->tree + (chain)->model.n_trees; tree++)
-#define EACH_LEAF(leaf, top) \
-    for (Node *leaf = (top), *end_ = leaf + leaf->size; leaf < end_; leaf++) if (is_leaf(leaf))
+#define EACH_TREE(tree, chain) \
+    for (Tree *tree = (chain)->tree; tree < (chain)->tree + (chain)->model.n_trees; tree++)
+#define EACH_LEAF(leaf, top)                                                 \
+    for (Node *leaf = (top), *end_ = leaf + leaf->size; leaf < end_; leaf++) \
+        if (is_leaf(leaf))
+
+#define EACH_SPLIT(node, top)                                                \
+    for (Node *node = (top), *end_ = node + node->size; node < end_; node++) \
+        if (!is_leaf(node))
+
+// Room that lasts until the next call.
+static inline void *take_scratch(FwChain *chain, size_t bytes) {
+    chain->scratch.size = 0;
+    return buffer_extend(&chain->scratch, &chain->arena, bytes);
+}
+
+// order.c
+void order_rows(FwChain *chain);
+void order_write(const FwChain *chain, const double *by_row, double *by_place);
+void order_read(const FwChain *chain, const double *by_place, double *by_row);
 
 // tree.c
 void tree_plant(FwChain *chain, Tree *tree);
 void tree_graft(FwChain *chain, Tree *to, const Tree *from, int v, int size);
-void tree_split_rows(FwChain *chain, Rule rule, const Rows *rows, Rows *left, Rows *right);
-void tree_join_rows(FwChain *chain, Node *top, Rows *joined);
-void tree_level(FwChain *chain, Node *top);
+void tree_split_rows(FwChain *chain, Node *node, RowSet rows);
+void tree_route(FwChain *chain, Node *top, RowSet rows);
+void tree_release_rows(FwChain *chain, Node *top);
+RowSet tree_join_rows(FwChain *chain, Node *top);
+double tree_level(FwChain *chain, Node *top);
 void tree_measure(FwChain *chain, Tree *tree, Node *old, Node *proposed);
 void tree_draw_leaves(FwChain *chain, Tree *tree);
 

@@ -80,13 +80,13 @@ static void build_share(void *context, int thread) {
     const Grower *g = build->chain->grower;
     const Residual *residual = &build->chain->residual;
     int first = g->n_drawn * thread / build->n_threads, end = g->n_drawn * (thread + 1) / build->n_threads;
-    build_histograms(residual, build->rows->bits, end - first, g->drawn + first, g->built + first, residual->is_weighted);
+    build_histograms(residual, build->rows->set, end - first, g->drawn + first, g->built + first, residual->is_weighted);
 }
 
 static void build(FwChain *chain, const Rows *rows, Bin *room) {
     Grower *g = chain->grower;
     for (int i = 0; i < g->n_drawn; i++) g->built[i] = room + g->offset[i];
-    double useful = fmin(g->n_drawn / 2, (double)rows->count * g->n_drawn / THREAD_WORK);
+    double useful = fmin(g->n_drawn / 2, (double)rows->set.count * g->n_drawn / THREAD_WORK);
     Build job = {chain, rows, (int)fmax(1, fmin(fmin(useful, FW_MAX_THREADS), chain->state->n_threads))};
     if (job.n_threads > 1) run_shares(build_share, &job, job.n_threads);
     else build_share(&job, 0);
@@ -211,7 +211,7 @@ static Rule rule_of(FwChain *chain, const Tree *tree, int v, const Bin *room, Bi
 }
 
 static bool is_worth_scanning(const FwChain *chain, const Node *node) {
-    return can_grow(chain, node) && node->rows.count / 2 >= chain->model.min_leaf && !chain->state->stop;
+    return can_grow(chain, node) && node->rows.set.count / 2 >= chain->model.min_leaf && !chain->state->stop;
 }
 
 // Grows leaf v. `room` holds its histograms, unless features are drawn for each node.
@@ -222,7 +222,7 @@ static void grow(FwChain *chain, Tree *tree, int v, Bin *room) {
     if (chain->state->draw_per_node || !v) draw_features(chain), build(chain, &node->rows, room);
     Bin total = {0, 0};
     for (int bin = 0; bin < histogram_size(g->drawn[0]); bin++) total += room[bin];
-    score_candidates(chain, room, total, node->rows.count);
+    score_candidates(chain, room, total, node->rows.set.count);
     int candidate = draw_candidate(chain, total, node->depth);
     if (candidate < 0) return;
 
@@ -233,13 +233,13 @@ static void grow(FwChain *chain, Tree *tree, int v, Bin *room) {
     node = &tree->node[v];
     node[1] = node[2] = (Node){.size = 1};
     set_children(chain, tree, v);
-    tree_split_rows(chain, node->rule, &node->rows, &node[1].rows, &node[2].rows);
-    pool_return(&chain->row_sets, node->rows.bits);
+    tree_split_rows(chain, node, node->rows.set);
+    set_release(&chain->residual.shards, node->rows.set);
 
     // The larger child's histograms are the parent's less the smaller child's.
     Bin *rooms[] = {room, room};
     if (!chain->state->draw_per_node && (is_worth_scanning(chain, node + 1) || is_worth_scanning(chain, node + 2))) {
-        int smaller = node[2].rows.count < node[1].rows.count;
+        int smaller = node[2].rows.set.count < node[1].rows.set.count;
         Bin *part = rooms[smaller] = room_at(chain, node->depth + 1);
         build(chain, &node[1 + smaller].rows, part);
         for (size_t i = 0; i < g->offset[g->n_drawn]; i++) room[i] -= part[i];
@@ -255,11 +255,11 @@ static void count_splits(FwChain *chain, const Tree *tree, int change) {
 
 static void uproot(FwChain *chain, Tree *tree) {
     Node *root = tree->node;
-    tree_level(chain, root);
+    residual_add_to_all(&chain->residual, tree_level(chain, root));
     residual_flush(&chain->residual);
-    chain->residual.shift += root[root->size - 1].value;
-    for (Node *node = root; node < root + root->size; node++)
-        pool_return(is_leaf(node) ? &chain->row_sets : &chain->level_sets, is_leaf(node) ? node->rows.bits : node->rule.levels);
+    tree_release_rows(chain, root);
+    EACH_SPLIT(node, root)
+        pool_return(&chain->level_sets, node->rule.levels);
     tree_plant(chain, tree);
 }
 
@@ -273,7 +273,6 @@ void regrow_forest(FwChain *chain) {
         uproot(chain, tree);
         grow(chain, tree, 0, room_at(chain, 0));
         count_splits(chain, tree, 1), votes_cast(chain, tree);
-        EACH_LEAF(leaf, tree->node) residual_weigh(&chain->residual, &leaf->rows);
         tree_measure(chain, tree, NULL, NULL);
         tree_draw_leaves(chain, tree);
     }

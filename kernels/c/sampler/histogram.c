@@ -10,7 +10,7 @@ enum {
 
 typedef struct {
     const Residual *residual;
-    const uint64_t *rows;
+    RowSet rows;
     const double *weight;  // NULL: all 1
     int size;
     const uint8_t *column[GROUP];
@@ -23,14 +23,13 @@ FW_INLINE Bin term_of(const Residual *residual, const double *weight, size_t row
 }
 
 // With no weights, a row's residual and its count of 1 go into a bin by one integer addition.
-FW_INLINE void add_packed(const Group in, int size) {
+FW_INLINE void add_packed(const Group in, int size, const List *list) {
     const Residual *residual = in.residual;
-    for (int first = 0; first < residual->n_words; first += PACKED_WORDS) {
+    for (int first = 0; first < list->n_words; first += PACKED_WORDS) {
         int64_t packed[GROUP][256];
         memset(packed, 0, size * sizeof *packed);
-        int n_words = residual->n_words - first < PACKED_WORDS ? residual->n_words - first : PACKED_WORDS;
-        EACH_ROW(within, in.rows + first, n_words) {
-            size_t row = (size_t)first * 64 + within;
+        int end = list->n_words - first < PACKED_WORDS ? list->n_words : first + PACKED_WORDS;
+        for (const Word *word = list->word + first; word < list->word + end; word++) EACH_BIT(row, word) {
             int64_t term = (int64_t)residual->fixed[row] * (1 << COUNT_BITS) + 1;
             for (int j = 0; j < size; j++) packed[j][in.column[j][row]] += term;
         }
@@ -43,10 +42,10 @@ FW_INLINE void add_packed(const Group in, int size) {
 }
 
 FW_INLINE void add_group_as(const Group in, int size) {
-    const Residual residual = *in.residual;  // a copy that the stores below cannot alias
-    if (residual.step && !in.weight) add_packed(in, size);
-    else EACH_ROW(row, in.rows, residual.n_words) {
-        Bin term = term_of(&residual, in.weight, row);
+    const Residual *residual = in.residual;
+    if (residual->step && !in.weight) for (int shard = 0; shard < residual->shards.n_shards; shard++) add_packed(in, size, list_of(in.rows, shard));
+    else EACH_ROW(row, in.rows, &residual->shards) {
+        Bin term = term_of(residual, in.weight, row);
         for (int j = 0; j < size; j++) in.histogram[j][in.column[j][row]] += term;
     }
 }
@@ -57,16 +56,16 @@ static void add_group(Group *group) {
     group->size = 0;
 }
 
-void build_histograms(const Residual *residual, const uint64_t *rows, int n_features,
+void build_histograms(const Residual *residual, RowSet rows, int n_features,
                       const FwFeature *const *features, Bin *const *histograms, bool count_rows) {
     for (int is_count = 0; is_count <= count_rows; is_count++) {
-        Group group = {.residual = residual, .rows = rows, .weight = residual->is_weighted && !is_count ? residual->weight : NULL};
+        Group group = {.residual = residual, .rows = rows, .weight = residual->is_weighted && !is_count ? residual->weights.exact : NULL};
         for (int j = 0; j < n_features; j++) {
             size_t n_bins = histogram_size(features[j]);
             Bin *histogram = memset(histograms[j] + is_count * n_bins, 0, n_bins * sizeof(Bin));
             if (features[j]->is_wide) {
                 const uint16_t *bins = features[j]->bins;
-                EACH_ROW(row, rows, residual->n_words) histogram[bins[row]] += term_of(residual, group.weight, row);
+                EACH_ROW(row, rows, &residual->shards) histogram[bins[row]] += term_of(residual, group.weight, row);
                 continue;
             }
             group.column[group.size] = features[j]->bins, group.histogram[group.size++] = histogram;

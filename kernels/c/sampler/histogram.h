@@ -9,7 +9,7 @@ static inline int histogram_size(const FwFeature *feature) { return missing_bin(
 
 // One histogram for each feature, over a set of rows. With `count_rows`, each is followed by a second
 // whose weights are row counts. No change may be waiting in the residual.
-void build_histograms(const Residual *residual, const uint64_t *rows, int n_features,
+void build_histograms(const Residual *residual, RowSet rows, int n_features,
                       const FwFeature *const *features, Bin *const *histograms, bool count_rows);
 
 // A node's candidate splits. Arrays have room for a whole last vector.

@@ -7,7 +7,7 @@ enum { CHUNK = 16, CHUNK_VECTORS = CHUNK / LANES32 };
 // A Chunk holds the bits of 16 rows, and keep(v, chunk, k) zeroes its k-th vector's other rows.
 #if defined(FW_ISA_AVX512)
 typedef uint16_t Chunk;
-FW_INLINE Chunk load_chunk(const uint64_t *rows, size_t chunk) {
+FW_INLINE Chunk load_chunk(const void *rows, size_t chunk) {
     Chunk bits;
     memcpy(&bits, (const char *)rows + 2 * chunk, sizeof bits);
     return bits;
@@ -18,8 +18,8 @@ FW_INLINE vi32 keep(vi32 v, Chunk bits, int k) {
 }
 #else
 typedef vi32 Chunk;
-// Reads two bytes too many, since a 32-bit broadcast needs no shuffle. Sets of rows are padded for it.
-FW_INLINE Chunk load_chunk(const uint64_t *rows, size_t chunk) {
+// Reads two bytes too many, since a 32-bit broadcast needs no shuffle. A Word has them.
+FW_INLINE Chunk load_chunk(const void *rows, size_t chunk) {
     int32_t bits;
     memcpy(&bits, (const char *)rows + 2 * chunk, sizeof bits);
     return (vi32){0} + bits;
@@ -58,23 +58,33 @@ FW_INLINE vu8 look_up(vu8 table, vu8 index) {
     return (vu8)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)index);
 #else
     vu8 found = {0};
-    for (int i = 0; i < LANES8; i++) found[i] = table[index[i]];
+    for (int i = 0; i < LANES8; i++)
+        found[i] = table[index[i]];
     return found;
 #endif
 }
 
-// To the nearest integer, ties to even.
-FW_INLINE vi32 round_lanes(vf32 x) {
-#if defined(FW_ISA_AVX512) && !defined(FW_EMULATE)
-    return (vi32)_mm512_cvtps_epi32((__m512)x);
-#elif defined(FW_ISA_AVX2)
-    return (vi32)_mm256_cvtps_epi32((__m256)x);
-#elif defined(FW_ISA_NEON) && !defined(FW_EMULATE)
-    return (vi32)vcvtnq_s32_f32((float32x4_t)x);
+// b where either is NaN.
+FW_INLINE vf64 larger(vf64 a, vf64 b) {
+#ifdef FW_ISA_AVX2
+    return (vf64)_mm256_max_pd((__m256d)a, (__m256d)b);
 #else
-    // Adding 2^23 with x's sign pushes the fraction out; larger values have none.
-    vi32 small = ((vi32)x & INT32_MAX) < 0x4b000000;
-    vf32 push = (vf32)((((vi32)x & INT32_MIN) | 0x4b000000) & small);
-    return __builtin_convertvector(x + push - push, vi32);
+    return (vf64)(((vi64)a & (a > b)) | ((vi64)b & ~(a > b)));
+#endif
+}
+
+// The lanes' whole products, added two by two. Which two go together depends on the instruction set.
+FW_INLINE vi64 multiply_pairs(vi32 a, vi32 b) {
+#if defined(FW_ISA_AVX512)
+    __m512i odd_a = (__m512i)((vu64)a >> 32), odd_b = (__m512i)((vu64)b >> 32);
+    return (vi64)_mm512_mul_epi32((__m512i)a, (__m512i)b) + (vi64)_mm512_mul_epi32(odd_a, odd_b);
+#elif defined(FW_ISA_AVX2)
+    __m256i odd_a = _mm256_shuffle_epi32((__m256i)a, 0xf5), odd_b = (__m256i)((vu64)b >> 32);
+    return (vi64)_mm256_mul_epi32((__m256i)a, (__m256i)b) + (vi64)_mm256_mul_epi32(odd_a, odd_b);
+#elif defined(FW_ISA_NEON)
+    int32x4_t x = (int32x4_t)a, y = (int32x4_t)b;
+    return (vi64)vmlal_s32(vmull_s32(vget_low_s32(x), vget_low_s32(y)), vget_high_s32(x), vget_high_s32(y));
+#else
+    return (vi64){(int64_t)a[0] * b[0] + (int64_t)a[1] * b[1], (int64_t)a[2] * b[2] + (int64_t)a[3] * b[3]};
 #endif
 }

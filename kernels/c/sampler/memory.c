@@ -2,21 +2,71 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 1 << 21 };
+
+// A small chain takes each piece from the heap. So does any chain under a sanitizer, which watches the heap.
+#ifdef FW_SANITIZE
+static const size_t HEAP_BYTES = SIZE_MAX;
+#else
+static const size_t HEAP_BYTES = 1 << 19;
+#endif
+
+typedef struct Block {
+    struct Block *older;
+    void *mapping;  // NULL if the memory follows this header
+    size_t bytes;
+} Block;
+
+static Block *add_block(Arena *arena, size_t bytes) {
+    Block *block = calloc(1, sizeof *block + bytes);
+    if (!block)
+        longjmp(arena->exhausted, 1);
+    block->older = arena->blocks;
+    arena->blocks = block;
+    return block;
+}
+
+static char *aligned(void *address, size_t alignment) {
+    return (char *)address + -(uintptr_t)address % alignment;
+}
+
+// A sweep visits thousands of short lists. On small pages, most visits would begin by looking up a page.
+static void map_more(Arena *arena, size_t bytes) {
+    Block *block = add_block(arena, 0);
+    size_t room = (bytes + arena->taken / 2 + HUGE_PAGE) / HUGE_PAGE * HUGE_PAGE;
+    void *mapping = mmap(NULL, room + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (mapping == MAP_FAILED)
+        longjmp(arena->exhausted, 1);
+    block->mapping = mapping;
+    block->bytes = room + HUGE_PAGE;
+    arena->next = aligned(mapping, HUGE_PAGE);
+    arena->left = room;
+#ifdef MADV_HUGEPAGE
+    madvise(arena->next, room, MADV_HUGEPAGE);
+#endif
+}
 
 void *arena_take(Arena *arena, size_t bytes) {
-    void **block = calloc(1, bytes + CACHE_LINE);
-    if (!block) longjmp(arena->exhausted, 1);
-    *block = arena->blocks;
-    arena->blocks = block;
-    return (char *)block + CACHE_LINE - (uintptr_t)block % CACHE_LINE;
+    arena->taken += bytes;
+    if (arena->taken < HEAP_BYTES)
+        return aligned(add_block(arena, bytes + CACHE_LINE) + 1, CACHE_LINE);
+    // An odd number of lines, or else pieces of one size would all begin in the same set of the cache.
+    bytes = ((bytes + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
+    if (bytes > arena->left)
+        map_more(arena, bytes);
+    arena->left -= bytes;
+    arena->next += bytes;
+    return arena->next - bytes;
 }
 
 void arena_free(Arena *arena) {
     while (arena->blocks) {
-        void **block = arena->blocks;
-        arena->blocks = *block;
+        Block *block = arena->blocks;
+        arena->blocks = block->older;
+        if (block->mapping)
+            munmap(block->mapping, block->bytes);
         free(block);
     }
 }
@@ -25,7 +75,8 @@ void *buffer_extend(Buffer *buffer, Arena *arena, size_t bytes) {
     if (buffer->size + bytes > buffer->capacity) {
         size_t capacity = 2 * buffer->size + bytes;
         char *data = realloc(buffer->data, capacity);
-        if (!data) longjmp(arena->exhausted, 1);
+        if (!data)
+            longjmp(arena->exhausted, 1);
         buffer->data = data, buffer->capacity = capacity;
     }
     buffer->size += bytes;

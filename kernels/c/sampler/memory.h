@@ -4,7 +4,9 @@
 #include <stddef.h>
 
 typedef struct {
-    void *blocks;
+    struct Block *blocks;
+    char *next;  // the unused end of the latest mapping
+    size_t left, taken;
     jmp_buf exhausted;
 } Arena;
 
@@ -26,13 +28,15 @@ void *buffer_extend(Buffer *buffer, Arena *arena, size_t bytes);  // the new byt
 
 static inline void *pool_take(Pool *pool) {
     void *block = pool->spare;
-    if (!block) return arena_take(pool->arena, pool->block_bytes);
+    if (!block)
+        return arena_take(pool->arena, pool->block_bytes);
     __builtin_memcpy(&pool->spare, block, sizeof block);
     return block;
 }
 
 static inline void pool_return(Pool *pool, void *block) {
-    if (!block) return;
+    if (!block)
+        return;
     __builtin_memcpy(block, &pool->spare, sizeof block);
     pool->spare = block;
 }

@@ -2,117 +2,143 @@
 
 #include "lanes.h"
 
-enum { BLOCK_CHUNKS = 64 / CHUNK_VECTORS };  // 64 additions to each lane; see FIXED_LIMIT
+enum { WORD_VECTORS = 64 / LANES32 };
 
 // The processor's own prefetching stops at each page's end, which tells once the rows outgrow its cache.
-FW_INLINE void read_ahead(const void *address, size_t bytes) { __builtin_prefetch((const void *)((uintptr_t)address + bytes)); }
-
-// Sums of int32 lanes, carried between blocks as the high and low halves of each 64-bit pair.
-typedef struct { vu64 pairs, high; int64_t n_blocks; } LongSum;
-
-FW_INLINE void long_add(LongSum *sum, vi32 block) {
-    vu64 biased = (vu64)(block ^ INT32_MIN);
-    sum->pairs += biased, sum->high += biased >> 32, sum->n_blocks++;
+FW_INLINE void read_ahead(const void *address, size_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)address + bytes));
 }
 
-FW_INLINE int64_t long_total(const LongSum *sum) {
+// Vector k of a word's 64 numbers, with those of the rows outside the word's bits made 0.
+FW_INLINE vi32 keep_in(vi32 v, const Word *word, int k) {
+    return keep(v, load_chunk(word, k / CHUNK_VECTORS), k % CHUNK_VECTORS);
+}
+
+// Sums of int32 lanes, carried as the high and low halves of each 64-bit pair.
+typedef struct {
+    vu64 pairs, high;
+} LongSum;
+
+FW_INLINE void long_add(LongSum *sum, vi32 terms) {
+    vu64 biased = (vu64)(terms ^ INT32_MIN);
+    sum->pairs += biased;
+    sum->high += biased >> 32;
+}
+
+FW_INLINE int64_t long_total(const LongSum *sum, int n_added) {
     vu64 lanes = sum->pairs - (sum->high << 32) + sum->high;
-    uint64_t total = -((uint64_t)sum->n_blocks * LANES32 << 31);
-    for (int i = 0; i < LANES64; i++) total += lanes[i];
+    uint64_t total = -((uint64_t)n_added * LANES32 << 31);
+    for (int i = 0; i < LANES64; i++)
+        total += lanes[i];
     return (int64_t)total;
 }
 
-FW_INLINE void fused_as(Pass *pass, int n_changes, int n_sums, bool weighted) {
-    const Pass in = *pass;  // a copy that the stores below cannot alias
-    vi32 *residual = (vi32 *)in.residual;
-    const vf32 *share = (const vf32 *)in.share;
-    size_t n_chunks = (size_t)in.n_words * 64 / CHUNK;
-    LongSum sum[MAX_SUMS], total = {0};
-    for (int s = 0; s < n_sums; s++) sum[s] = total;
-    for (size_t first = 0; first < n_chunks; first += BLOCK_CHUNKS) {
-        size_t end = first + BLOCK_CHUNKS < n_chunks ? first + BLOCK_CHUNKS : n_chunks;
-        for (size_t chunk = first; chunk < end; chunk += 32) {
-            for (int c = 0; c < n_changes; c++) read_ahead(in.changed[c] + chunk / 4, 512);
-            for (int s = 0; s < n_sums; s++) read_ahead(in.summed[s] + chunk / 4, 512);
-        }
-        vi32 block[MAX_SUMS] = {0}, block_total = {0};
-#pragma GCC unroll 2
-        for (size_t chunk = first; chunk < end; chunk++) {
-            vi32 v[CHUNK_VECTORS];
-            size_t at = chunk * CHUNK_VECTORS;
-            for (int k = 0; k < CHUNK_VECTORS; k++) v[k] = residual[at + k];
-            read_ahead(residual + at, 2048);
-            for (int c = 0; c < n_changes; c++) {
-                Chunk rows = load_chunk(in.changed[c], chunk);
-                for (int k = 0; k < CHUNK_VECTORS; k++) v[k] += keep((vi32){0} + in.amount[c], rows, k);
-            }
-            for (int k = 0; k < CHUNK_VECTORS && n_changes; k++) residual[at + k] = v[k];
-            for (int k = 0; k < CHUNK_VECTORS && weighted; k++)
-                block_total += v[k] = round_lanes(__builtin_convertvector(v[k], vf32) * share[at + k]);
-            for (int s = 0; s < n_sums; s++) {
-                Chunk rows = load_chunk(in.summed[s], chunk);
-                for (int k = 0; k < CHUNK_VECTORS; k++) block[s] += keep(v[k], rows, k);
-            }
-        }
-        for (int s = 0; s < n_sums; s++) long_add(&sum[s], block[s]);
-        if (weighted) long_add(&total, block_total);
+static void add(int32_t *residual, const List *rows, int32_t amount) {
+    EACH_WORD(word, rows) {
+        vi32 *own = (vi32 *)(residual + (size_t)word->at * 64), change[WORD_VECTORS];
+        for (int k = 0; k < WORD_VECTORS; k++)
+            change[k] = keep_in((vi32){0} + amount, word, k);
+        for (int k = 0; k < WORD_VECTORS; k++)
+            own[k] += change[k];
     }
-    for (int s = 0; s < n_sums; s++) pass->sum[s] = long_total(&sum[s]);
-    if (weighted) pass->total = long_total(&total);
 }
 
-// One unrolled copy for each count of changes and sums.
-#define EACH_SUM(X, c) X(c, 0) X(c, 1) X(c, 2) X(c, 3) X(c, 4)
-#define EACH_COUNT(X) EACH_SUM(X, 0) EACH_SUM(X, 1) EACH_SUM(X, 2) EACH_SUM(X, 3) EACH_SUM(X, 4)
-#define DEFINE(c, s)                                                             \
-    static void plain_##c##s(Pass *pass) { fused_as(pass, c, s, false); }        \
-    static void weighted_##c##s(Pass *pass) { fused_as(pass, c, s, true); }
-#define LIST(c, s) [c][s] = {plain_##c##s, weighted_##c##s},
-EACH_COUNT(DEFINE)
-
-static void fused(Pass *pass) {
-    static void (*const copies[MAX_CHANGES + 1][MAX_SUMS + 1][2])(Pass *) = {EACH_COUNT(LIST)};
-    copies[pass->n_changes][pass->n_sums][pass->share != NULL](pass);
+static int64_t sum(const int32_t *residual, const List *rows) {
+    LongSum total = {0};
+    EACH_WORD(word, rows) {
+        const vi32 *own = (const vi32 *)(residual + (size_t)word->at * 64);
+        vi32 terms = {0};
+        read_ahead(word, 512);
+        for (int k = 0; k < WORD_VECTORS; k++)
+            terms += keep_in(own[k], word, k);
+        long_add(&total, terms);
+    }
+    return long_total(&total, rows->n_words);
 }
 
-FW_INLINE int split_as(const Split in, bool by_level) {
-    vu8 table = {0}, bit = {0};
-    for (int i = 0; i < LANES8 && by_level; i++) table[i] = ((const uint8_t *)in.levels)[i % 16], bit[i] = 1 << i % 8;
+static Total sum_weighted(const int32_t *residual, const int32_t *share, const List *rows) {
+    enum { BLOCK = 1024 / (64 / LANES64) };  // words whose products, of up to 2^52, fit in a lane
+    Total total = {0, 0};
+    vu64 pairs = {0}, high = {0};
+    for (int first = 0; first < rows->n_words; first += BLOCK) {
+        const Word *end = rows->word + (first + BLOCK < rows->n_words ? first + BLOCK : rows->n_words);
+        vi64 products = {0};
+        for (const Word *word = rows->word + first; word < end; word++) {
+            const vi32 *own = (const vi32 *)(residual + (size_t)word->at * 64);
+            const vi32 *own_share = (const vi32 *)(share + (size_t)word->at * 64);
+            vu32 weight = {0};
+            for (int k = 0; k < WORD_VECTORS; k++) {
+                vi32 kept = keep_in(own_share[k], word, k);
+                weight += (vu32)kept;
+                products += multiply_pairs(own[k], kept);
+            }
+            pairs += (vu64)weight;
+            high += (vu64)weight >> 32;
+        }
+        for (int i = 0; i < LANES64; i++)
+            total.sum += products[i];
+    }
+    for (int i = 0; i < LANES64; i++)
+        total.weight += (int64_t)(pairs[i] - (high[i] << 32) + high[i]);
+    return total;
+}
+
+typedef enum { BY_CUT, BY_LEVEL, BY_WIDE_CUT, BY_WIDE_LEVEL } Way;
+
+FW_INLINE uint64_t wide_right(const Split *in, const uint16_t *bins, int sent_left, Way way) {
+    uint64_t left = 0;
+    for (int i = 0; i < 64; i++) {
+        if (way == BY_WIDE_LEVEL)
+            left |= (in->levels[bins[i] / 64] >> bins[i] % 64 & 1) << i;
+        else
+            left |= (uint64_t)((bins[i] <= in->cut) | (bins[i] == sent_left)) << i;
+    }
+    return ~left;
+}
+
+FW_INLINE int split_as(const Split in, const List *rows, List *left, List *right, Way way) {
+    vu8 table = {0}, bit = (vu8)((vu64){0} + 0x8040201008040201);
+    for (int i = 0; i < LANES8 && way == BY_LEVEL; i += 16)
+        memcpy((char *)&table + i, in.levels, 16);
     // The bias makes the comparison unsigned. One more wraps the missing byte round to the lowest.
     vu8 bias = (vu8){0} + (uint8_t)(128 + in.missing_left);
     vi8 cut = (vi8)(bias + (uint8_t)in.cut);
-    int count = 0;
-    for (size_t word = 0; word < (size_t)in.n_words; word++) {
-        uint64_t right = 0, rows = in.rows[word];
-        read_ahead(in.bins + word * 64, 2048);
-        for (int i = 0; i < 64; i += LANES8) {
-            vu8 x = *(const vu8 *)(in.bins + word * 64 + i);
-            if (by_level) right |= greater_bits((vi8){0}, (look_up(table, x >> 3) & look_up(bit, x & 7)) == 0) << i;
-            else right |= greater_bits((vi8)(x + bias), cut) << i;
+    const void *bins = in.feature->bins;
+    int count = 0, sent_left = in.missing_left ? in.feature->n_bins : -1;
+    Word *next_left = left->word, *next_right = right->word;
+    EACH_WORD(each, rows) {
+        Word word = *each;
+        read_ahead(each, 768);
+        read_ahead(bins, (size_t)word.at * 64 + 1024);
+        size_t first = (size_t)word.at * 64;
+        uint64_t bits =
+            way >= BY_WIDE_CUT ? wide_right(&in, (const uint16_t *)bins + first, sent_left, way) : 0;
+        for (int i = 0; i < 64 && way < BY_WIDE_CUT; i += LANES8) {
+            vu8 x = *(const vu8 *)((const uint8_t *)bins + first + i);
+            if (way == BY_LEVEL)
+                bits |= greater_bits((vi8){0}, (look_up(table, x >> 3) & look_up(bit, x & 7)) == 0) << i;
+            else
+                bits |= greater_bits((vi8)(x + bias), cut) << i;
         }
-        in.left[word] = rows & ~right;
-        count += __builtin_popcountll(in.right[word] = rows & right);
+        // Both lists get the word, and keep it only if it has rows.
+        bits &= word.bits;
+        *next_left = (Word){word.bits ^ bits, word.at};
+        *next_right = (Word){bits, word.at};
+        next_left += bits != word.bits;
+        next_right += bits != 0;
+        count += __builtin_popcountll(bits);
     }
+    left->n_words = (int)(next_left - left->word);
+    right->n_words = (int)(next_right - right->word);
     return count;
 }
 
-static int split(const Split *in) { return in->levels ? split_as(*in, true) : split_as(*in, false); }
-
-static int64_t sum_shares(const float *share, const uint64_t *rows, int n_words) {
-    LongSum sum = {0};
-    size_t n_chunks = (size_t)n_words * 64 / CHUNK;
-    for (size_t first = 0; first < n_chunks; first += BLOCK_CHUNKS) {
-        size_t end = first + BLOCK_CHUNKS < n_chunks ? first + BLOCK_CHUNKS : n_chunks;
-        vi32 block = {0};
-#pragma GCC unroll 2
-        for (size_t chunk = first; chunk < end; chunk++)
-            for (int k = 0; k < CHUNK_VECTORS; k++) {
-                vi32 steps = round_lanes(((const vf32 *)share)[chunk * CHUNK_VECTORS + k] * (float)SHARE_STEPS);
-                block += keep(steps, load_chunk(rows, chunk), k);
-            }
-        long_add(&sum, block);
-    }
-    return long_total(&sum);
+static int split(const Split *in, const List *rows, List *left, List *right) {
+    if (in->feature->is_wide && in->levels)
+        return split_as(*in, rows, left, right, BY_WIDE_LEVEL);
+    if (in->feature->is_wide)
+        return split_as(*in, rows, left, right, BY_WIDE_CUT);
+    return in->levels ? split_as(*in, rows, left, right, BY_LEVEL) : split_as(*in, rows, left, right, BY_CUT);
 }
 
 static int32_t peak(const int32_t *residual, int n_words) {
@@ -127,11 +153,78 @@ static int32_t peak(const int32_t *residual, int n_words) {
 static double sum_squares(const int32_t *residual, const double *weight, int n_words) {
     double lane[16] = {0}, total = 0;
     for (size_t i = 0; i < (size_t)n_words * 64; i += 16) {
-        if (weight) for (int k = 0; k < 16; k++) lane[k] += (double)residual[i + k] * residual[i + k] * weight[i + k];
-        else for (int k = 0; k < 16; k++) lane[k] += (double)residual[i + k] * residual[i + k];
+        if (weight)
+            for (int k = 0; k < 16; k++)
+                lane[k] += (double)residual[i + k] * residual[i + k] * weight[i + k];
+        else
+            for (int k = 0; k < 16; k++)
+                lane[k] += (double)residual[i + k] * residual[i + k];
     }
-    for (int k = 0; k < 16; k++) total += lane[k];
+    for (int k = 0; k < 16; k++)
+        total += lane[k];
     return total;
 }
 
-const Passes FW_PER_ISA(passes_for) = {fused, split, sum_shares, peak, sum_squares};
+FW_INLINE vf64 magnitude(vf64 x) {
+    return (vf64)((vi64)x & INT64_MAX);
+}
+
+static double widest_gap(const double *a, const double *b, int n_words) {
+    enum { WAYS = 4 };
+    vf64 lanes[WAYS] = {0};
+    for (size_t i = 0; i < (size_t)n_words * 64 / LANES64; i += WAYS)
+        for (size_t k = 0; k < WAYS; k++) {
+            vf64 gap = ((const vf64 *)a)[i + k] - (b ? ((const vf64 *)b)[i + k] : (vf64){0});
+            lanes[k] = larger(magnitude(gap), lanes[k]);
+        }
+    double widest = 0;
+    for (int k = 0; k < WAYS; k++)
+        for (int i = 0; i < LANES64; i++)
+            widest = lanes[k][i] > widest ? lanes[k][i] : widest;
+    return widest;
+}
+
+static void round_weights(Weights *weights, int n_words) {
+    enum { WAYS = 8 / LANES64 };  // eight running sums on every instruction set
+    typedef int32_t Steps __attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
+    const Weights in = *weights;
+    double top = widest_gap(in.exact, NULL, n_words);
+    top = top > 0 ? top : 1;
+    vf64 total[WAYS] = {0}, lost[WAYS] = {0};
+    vi64 n_positive = {0};
+    for (size_t i = 0; i < (size_t)n_words * 64 / LANES64; i += WAYS)
+        for (size_t k = 0; k < WAYS; k++) {
+            vf64 weight = ((const vf64 *)in.exact)[i + k];
+            vf64 steps = weight / top * (double)SHARE_STEPS;
+            vf64 rounded = steps + 0x1.8p52 - 0x1.8p52;
+            ((Steps *)in.share)[i + k] = __builtin_convertvector(rounded, Steps);
+            total[k] += weight;
+            lost[k] += larger(magnitude(rounded - steps) - WEIGHT_TOLERANCE * steps, (vf64){0});
+            n_positive -= weight > 0;
+        }
+    *weights = (Weights){in.exact, in.share, .top = top};
+    for (int k = 0; k < 8; k++) {
+        weights->total += total[k / LANES64][k % LANES64];
+        weights->lost += lost[k / LANES64][k % LANES64] / SHARE_STEPS * top;
+    }
+    for (int i = 0; i < LANES64; i++)
+        weights->n_positive += (double)n_positive[i];
+}
+
+// In these two, a step is a power of two, so multiplying by its inverse is exact.
+static void to_fit(const double *response, const int32_t *fixed, double step, double shift, int n,
+                   double *fit) {
+    double per_step = 1 / step;
+    for (int i = 0; i < n; i++)
+        fit[i] = (nearest_whole(response[i] * per_step) - fixed[i]) * step - shift;
+}
+
+static void to_fixed(const double *response, const double *fit, double step, int n, int32_t *fixed) {
+    double per_step = 1 / step;
+    for (int i = 0; i < n; i++)
+        fixed[i] = (int32_t)(nearest_whole(response[i] * per_step) - fit[i] * per_step);
+}
+
+const Passes FW_PER_ISA(passes_for) = {
+    add, sum, sum_weighted, split, peak, sum_squares, round_weights, widest_gap, to_fit, to_fixed,
+};

@@ -1,41 +1,59 @@
-// The loops over all rows, compiled for each instruction set. A set of rows is one bit for each row.
-// Their sums are of integers, or run in a fixed order, so every instruction set gives the same bits.
+// The loops over rows, compiled for each instruction set. Their sums are of integers, or run in a fixed
+// order, so every instruction set gives the same bits.
 #pragma once
 #include <stdbool.h>
 
+#include "rows.h"
 #include "sampler.h"
 
 enum {
-    MAX_CHANGES = 4,
-    MAX_SUMS = 4,
-    FIXED_LIMIT = 1 << 25,  // below this, 64 residuals add up inside an int32
-    SHARE_STEPS = 1 << 23,  // a share (weight over the largest weight) is a multiple of 1 / this
+    FIXED_LIMIT = 1 << 25,  // of a residual, in steps
+    SHARE_STEPS = 1 << 27,  // in the largest weight; every weight is rounded to a whole number of them
 };
 
-// Adds amount[k] to the residuals of the rows in changed[k], then sums them over each of `summed`.
-typedef struct {
-    int32_t *residual;
-    const float *share;  // if given, sums are of residual * share, rounded, and `total` is set
-    int n_words, n_changes, n_sums;
-    const uint64_t *changed[MAX_CHANGES], *summed[MAX_SUMS];
-    int32_t amount[MAX_CHANGES];
-    int64_t sum[MAX_SUMS], total;
-} Pass;
+// Rounding may change a leaf's weight by this share of that weight and its prior's together.
+static const double WEIGHT_TOLERANCE = 1e-3;
 
-// Parts `rows` by a column of bytes: by bin <= cut, or if `levels` is given by that set of bins.
 typedef struct {
-    const uint8_t *bins;
-    const uint64_t *rows, *levels;
-    uint64_t *left, *right;
-    int n_words, cut, missing_left;
+    double *exact;
+    int32_t *share;
+    double top, total, n_positive;
+    double
+        lost;  // the sum over rows of what rounding changes, beyond WEIGHT_TOLERANCE of the row's own weight
+} Weights;
+
+// Over some rows: the sum of residual times share, and of share.
+typedef struct {
+    __int128 sum;
+    int64_t weight;
+} Total;
+
+// Bins up to `cut` go left or, if `levels` is given, that set of bins.
+typedef struct {
+    const FwFeature *feature;
+    const uint64_t *levels;
+    int cut, missing_left;
 } Split;
 
 typedef struct {
-    void (*fused)(Pass *pass);
-    int (*split)(const Split *split);  // returns the count on the right
-    int64_t (*sum_shares)(const float *share, const uint64_t *rows, int n_words);
+    void (*add)(int32_t *residual, const List *rows, int32_t amount);
+    int64_t (*sum)(const int32_t *residual, const List *rows);
+    Total (*sum_weighted)(const int32_t *residual, const int32_t *share, const List *rows);
+    int (*split)(const Split *split, const List *rows, List *left, List *right);  // the count on the right
+
+    // The rest run once a sweep, over all rows.
     int32_t (*peak)(const int32_t *residual, int n_words);
     double (*sum_squares)(const int32_t *residual, const double *weight, int n_words);
+    void (*round_weights)(Weights *weights, int n_words);                 // sets the rest from `exact`
+    double (*widest_gap)(const double *a, const double *b, int n_words);  // the largest |a - b|; NULL is 0
+    void (*to_fit)(const double *response, const int32_t *fixed, double step, double shift, int n,
+                   double *fit);
+    void (*to_fixed)(const double *response, const double *fit, double step, int n, int32_t *fixed);
 } Passes;
 
 FW_DISPATCH(Passes, passes_for)
+
+// The sum pushes the fraction out of any |x| below 2^51.
+static inline double nearest_whole(double x) {
+    return x + 0x1.8p52 - 0x1.8p52;
+}

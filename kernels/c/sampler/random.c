@@ -48,6 +48,8 @@ double random_gamma(Random *random, double shape) {
     double d = shape - 1.0 / 3, c = 1 / sqrt(9 * d);
     for (;;) {
         double x = random_normal(random), root = 1 + c * x, v = root * root * root;
-        if (v > 0 && log(random_uniform(random)) < 0.5 * x * x + d * (1 - v + log(v))) return d * v;
+        if (v <= 0) continue;
+        double u = random_uniform(random), square = x * x;  // the first test spares most draws their logarithms
+        if (u < 1 - 0.0331 * square * square || log(u) < 0.5 * square + d * (1 - v + log(v))) return d * v;
     }
 }

@@ -10,7 +10,7 @@ static void *extend(FwChain *chain, FwRecord which, size_t bytes) {
 static FwNode describe_split(FwChain *chain, const Tree *tree, int v) {
     const Node *node = &tree->node[v];
     const FwFeature *feature = &chain->feature[node->rule.feature];
-    FwNode kept = {node->rule.feature, node->rule.cut, v + 1, right_of(tree, v), node->rule.missing_left, node->rows.count, 0};
+    FwNode kept = {node->rule.feature, node->rule.cut, v + 1, right_of(tree, v), node->rule.missing_left, node->rows.set.count, 0};
     if (feature->is_category) {
         int n_levels = feature->n_bins - feature->has_missing;
         kept.n_set_words = (n_levels + 31) / 32;
@@ -19,7 +19,7 @@ static FwNode describe_split(FwChain *chain, const Tree *tree, int v) {
         kept.missing_left = feature->has_missing && has_level(node->rule.levels, n_levels);
     }
     // A column with no missing cell in training sends them the way that most rows went.
-    if (!feature->has_missing) kept.missing_left = 2 * (int64_t)node[1].rows.count >= node->rows.count;
+    if (!feature->has_missing) kept.missing_left = 2 * (int64_t)node[1].rows.set.count >= node->rows.set.count;
     return kept;
 }
 
@@ -30,7 +30,7 @@ static void keep_shape(FwChain *chain, Tree *tree) {
     FwNode *kept = extend(chain, FW_NODES, size * sizeof(FwNode));
     for (int v = 0; v < size; v++) {
         if (!is_leaf(&tree->node[v])) kept[v] = describe_split(chain, tree, v);
-        else kept[v] = (FwNode){.feature = -1, .left = n_leaves++, .right = -1, .count = tree->node[v].rows.count};
+        else kept[v] = (FwNode){.feature = -1, .left = n_leaves++, .right = -1, .count = tree->node[v].rows.set.count};
     }
 }
 

@@ -3,91 +3,136 @@
 #include <math.h>
 #include <string.h>
 
-static const double LIGHT = 0x1p-12;  // a smaller share is rounded by more than 1 part in 4096
-
 void residual_init(Residual *r, Arena *arena, int n_rows, FwIsa isa) {
-    int n_words = (int)(((size_t)n_rows + 63) / 64);
-    size_t padded = (size_t)n_words * 64;
-    *r = (Residual){.passes = passes_for(isa), .n_words = n_words, .all.count = n_rows, .is_stale = true};
-    r->all.bits = arena_take(arena, (n_words + 1) * sizeof(uint64_t));
-    for (size_t i = 0; i < (size_t)n_rows; i++) r->all.bits[i / 64] |= 1ull << i % 64;
+    *r = (Residual){.passes = passes_for(isa), .is_stale = true};
+    shards_init(&r->shards, arena, n_rows);
+    r->all.set = set_of_all(&r->shards);
+    size_t padded = (size_t)r->shards.n_words * 64;
     r->response = arena_take(arena, padded * sizeof(double));
     r->fit = arena_take(arena, padded * sizeof(double));
     r->wide = arena_take(arena, padded * sizeof(double));
     r->fixed = arena_take(arena, padded * sizeof(int32_t));
-    r->waiting = (Pass){.residual = r->fixed, .n_words = n_words};
-    residual_set_weights(r, arena, NULL);
+    r->weights.exact = arena_take(arena, padded * sizeof(double));
+    r->weights.share = arena_take(arena, padded * sizeof(int32_t));
+    residual_round_weights(r);
 }
 
-void residual_set_weights(Residual *r, Arena *arena, const double *weight) {
-    int n = r->all.count;
-    residual_unload(r);
-    r->is_weighted = weight != NULL, r->needs_weighing = true;
-    r->top_weight = 1, r->exact_weight = r->n_positive = n, r->n_light = 0;
-    if (!weight) return;
-    if (!r->weight) {
-        r->share = arena_take(arena, (size_t)r->n_words * 64 * sizeof(float));
-        r->weight = arena_take(arena, (size_t)r->n_words * 64 * sizeof(double));
+void residual_round_weights(Residual *r) {
+    Weights *weights = &r->weights;
+    if (r->is_weighted) {
+        r->passes->round_weights(weights, r->shards.n_words);
+        return;
     }
-    memcpy(r->weight, weight, n * sizeof(double));
-    double top = 0, total = 0;
-    for (int i = 0; i < n; i++) top = weight[i] > top ? weight[i] : top, total += weight[i];
-    r->top_weight = top > 0 ? top : 1, r->exact_weight = total;
-    for (int i = 0; i < n; i++) {
-        double share = weight[i] / r->top_weight;
-        r->share[i] = (float)on_step(share, 1.0 / SHARE_STEPS);
-        r->n_positive -= weight[i] == 0, r->n_light += weight[i] > 0 && share < LIGHT;
+    weights->top = 1;
+    weights->total = weights->n_positive = r->shards.n_rows;
+    weights->lost = 0;
+}
+
+// The waiting changes, and then some sums.
+typedef struct {
+    const Residual *residual;
+    int n_sums;
+    RowSet summed[MAX_SUMS];
+    _Alignas(64) Total total[MAX_SHARDS][MAX_SUMS];
+} Pass;
+
+static void pass_shard(void *context, int shard) {
+    Pass *pass = context;
+    const Residual *r = pass->residual;
+    for (const Change *change = r->waiting; change < r->waiting + r->n_waiting; change++)
+        r->passes->add(r->fixed, list_of(change->set, shard), change->amount);
+    for (int i = 0; i < pass->n_sums; i++) {
+        const List *list = list_of(pass->summed[i], shard);
+        if (r->is_weighted)
+            pass->total[shard][i] = r->passes->sum_weighted(r->fixed, r->weights.share, list);
+        else
+            pass->total[shard][i] = (Total){.sum = r->passes->sum(r->fixed, list)};
+    }
+}
+
+static void make_pass(Residual *r, Rows **sets, int n_sets) {
+    Pass pass;
+    pass.residual = r;
+    pass.n_sums = n_sets;
+    for (int i = 0; i < n_sets; i++)
+        pass.summed[i] = sets[i]->set;
+    shards_run(&r->shards, pass_shard, &pass);
+    r->n_waiting = 0;
+    for (int i = 0; i < n_sets; i++) {
+        Total total = pass.total[0][i];
+        for (int shard = 1; shard < r->shards.n_shards; shard++) {
+            total.sum += pass.total[shard][i].sum;
+            total.weight += pass.total[shard][i].weight;
+        }
+        double unit = r->is_weighted ? r->weights.top / SHARE_STEPS : 1;
+        double sum = r->is_weighted ? (double)total.sum : (double)(int64_t)total.sum;
+        sets[i]->weight = r->is_weighted ? unit * (double)total.weight : sets[i]->set.count;
+        sets[i]->sum = r->step * unit * sum + r->shift * sets[i]->weight;
     }
 }
 
 void residual_flush(Residual *r) {
-    if (!r->waiting.n_changes) return;
-    r->passes->fused(&r->waiting);
-    r->waiting.n_changes = 0;
+    if (r->n_waiting)
+        make_pass(r, NULL, 0);
 }
 
 static void widen(Residual *r) {
-    for (int i = 0; i < r->all.count; i++)
+    for (int i = 0; i < r->shards.n_rows; i++)
         r->wide[i] = r->step * r->fixed[i] + (r->response[i] - on_step(r->response[i], r->step));
-    r->step = 0, r->needs_weighing = true;
+    r->step = 0;
+}
+
+// Widens the residuals if a change of this many steps could take one past the fixed point's limit.
+static void make_room(Residual *r, double steps) {
+    residual_flush(r);
+    r->bound = r->passes->peak(r->fixed, r->shards.n_words);
+    if (!(r->bound + fabs(steps) < FIXED_LIMIT))
+        widen(r);
 }
 
 void residual_add(Residual *r, const Rows *rows, double amount) {
-    if (amount == 0) return;
+    if (amount == 0)
+        return;
     double steps = r->step ? amount / r->step : 0;
-    if (r->step && !(r->bound + fabs(steps) < FIXED_LIMIT)) {
-        residual_flush(r);
-        r->bound = r->passes->peak(r->fixed, r->n_words);
-        if (!(r->bound + fabs(steps) < FIXED_LIMIT)) widen(r);
-    }
+    if (r->step && !(r->bound + fabs(steps) < FIXED_LIMIT))
+        make_room(r, steps);
     if (!r->step) {
-        EACH_ROW(row, rows->bits, r->n_words) r->wide[row] += amount;
+        EACH_ROW(row, rows->set, &r->shards)
+            r->wide[row] += amount;
         return;
     }
-    Pass *pass = &r->waiting;
-    if (pass->n_changes == MAX_CHANGES) residual_flush(r);
-    pass->changed[pass->n_changes] = rows->bits, pass->amount[pass->n_changes++] = (int32_t)steps;
-    r->bound += fabs(steps), r->total += (int64_t)steps * rows->count;
+    if (r->n_waiting == MAX_CHANGES)
+        residual_flush(r);
+    r->waiting[r->n_waiting++] = (Change){rows->set, (int32_t)steps};
+    r->bound += fabs(steps);
+    r->all.sum += amount * (r->is_weighted ? rows->weight : rows->set.count);
+}
+
+void residual_add_to_all(Residual *r, double amount) {
+    r->shift += amount;
+    r->all.sum += amount * r->all.weight;
 }
 
 // Moves the shift into the rows, and returns the largest |residual|.
 static double settle(Residual *r) {
-    double top = 0;
     residual_add(r, &r->all, r->shift);
+    residual_add_to_all(r, -r->shift);
     residual_flush(r);
-    r->shift = 0;
-    if (r->step) return r->step * (r->bound = r->passes->peak(r->fixed, r->n_words));
-    for (int i = 0; i < r->all.count; i++) top = fabs(r->wide[i]) > top ? fabs(r->wide[i]) : top;
-    return top;
+    if (!r->step)
+        return r->passes->widest_gap(r->wide, NULL, r->shards.n_words);
+    r->bound = r->passes->peak(r->fixed, r->shards.n_words);
+    return r->step * r->bound;
 }
 
 void residual_read_fit(Residual *r) {
-    if (r->is_stale) return;
+    if (r->is_stale)
+        return;
     residual_flush(r);
-    double step = r->step, shift = r->shift;
-    int n = r->all.count;
-    if (step) for (int i = 0; i < n; i++) r->fit[i] = on_step(r->response[i], step) - step * r->fixed[i] - shift;
-    else for (int i = 0; i < n; i++) r->fit[i] = r->response[i] - r->wide[i] - shift;
+    if (r->step)
+        r->passes->to_fit(r->response, r->fixed, r->step, r->shift, r->shards.n_rows, r->fit);
+    else
+        for (int i = 0; i < r->shards.n_rows; i++)
+            r->fit[i] = r->response[i] - r->wide[i] - r->shift;
 }
 
 void residual_unload(Residual *r) {
@@ -97,83 +142,74 @@ void residual_unload(Residual *r) {
 
 // Rounding must be lost in the narrowest posterior that a leaf can have, and in one row's noise.
 static double coarsest_step(const Residual *r, Scales scales) {
-    double lost_precision = r->n_light * r->top_weight / SHARE_STEPS / scales.sigma2;
-    if (lost_precision * scales.tau > 1e-3) return 0;
-    double leaf_sd = 1 / sqrt(1 / scales.tau + r->exact_weight / scales.sigma2);
-    return fmin(leaf_sd / 32, sqrt(scales.sigma2 / r->top_weight) / 4096);
+    if (r->weights.lost > WEIGHT_TOLERANCE * scales.sigma2 / scales.tau)
+        return 0;
+    double leaf_sd = 1 / sqrt(1 / scales.tau + r->weights.total / scales.sigma2);
+    return fmin(leaf_sd / 32, sqrt(scales.sigma2 / r->weights.top) / 4096);
 }
 
 double residual_best_step(Residual *r, Scales scales) {
-    double peak = r->is_stale ? 0 : settle(r), largest = 0, coarsest = coarsest_step(r, scales);
-    if (r->is_stale) {
-        for (int i = 0; i < r->all.count; i++) {
-            double size = fabs(r->response[i] - r->fit[i]);
-            peak = size > peak ? size : peak;
-        }
-    }
-    double finest = 2 * (peak + scales.spread) / FIXED_LIMIT;
+    double peak = r->is_stale ? r->passes->widest_gap(r->response, r->fit, r->shards.n_words) : settle(r);
+    double finest = 2 * (peak + scales.spread) / FIXED_LIMIT, coarsest = coarsest_step(r, scales);
     bool serves = r->step > 0 && r->step >= finest && r->step <= coarsest;
-    if (serves && !r->is_stale) return r->step;
+    if (serves && !r->is_stale)
+        return r->step;
 
     // The response itself must be a whole number of steps in a double.
-    for (int i = 0; i < r->all.count; i++) largest = fabs(r->response[i]) > largest ? fabs(r->response[i]) : largest;
-    if (serves && r->step >= largest * 0x1p-48) return r->step;
+    double largest = r->passes->widest_gap(r->response, NULL, r->shards.n_words);
+    if (serves && r->step >= largest * 0x1p-48)
+        return r->step;
     finest = fmax(finest, fmax(largest * 0x1p-48, coarsest * 0x1p-16));
-    if (!(finest > 0 && 4 * finest <= coarsest)) return 0;
+    if (!(finest > 0 && 4 * finest <= coarsest))
+        return 0;
     return ldexp(1, ilogb(finest * sqrt(2 * coarsest / finest)));  // midway, so that it serves for long
 }
 
 void residual_load(Residual *r, double step) {
-    int n = r->all.count;
-    r->step = step, r->shift = 0, r->total = 0, r->is_stale = false;
+    r->step = step;
+    r->shift = 0;
+    r->is_stale = false;
     if (step) {
-        for (int i = 0; i < n; i++) r->fixed[i] = (int32_t)((on_step(r->response[i], step) - r->fit[i]) / step);
-        for (int i = 0; i < n; i++) r->total += r->fixed[i];
-        r->bound = r->passes->peak(r->fixed, r->n_words);
+        r->passes->to_fixed(r->response, r->fit, step, r->shards.n_rows, r->fixed);
+        r->bound = r->passes->peak(r->fixed, r->shards.n_words);
     } else {
-        for (int i = 0; i < n; i++) r->wide[i] = r->response[i] - r->fit[i];
+        for (int i = 0; i < r->shards.n_rows; i++)
+            r->wide[i] = r->response[i] - r->fit[i];
     }
 }
 
-void residual_weigh(const Residual *r, Rows *rows) {
-    double weight = 0;
-    if (!r->is_weighted) weight = rows->count;
-    else if (r->step) weight = r->top_weight / SHARE_STEPS * r->passes->sum_shares(r->share, rows->bits, r->n_words);
-    else EACH_ROW(row, rows->bits, r->n_words) weight += r->weight[row];
+static void measure_wide(const Residual *r, Rows *rows) {
+    double sum = 0, weight = 0;
+    EACH_ROW(row, rows->set, &r->shards) {
+        double own = r->is_weighted ? r->weights.exact[row] : 1;
+        sum += own * r->wide[row];
+        weight += own;
+    }
     rows->weight = weight;
-}
-
-static double wide_sum(const Residual *r, const Rows *rows) {
-    double sum = 0;
-    if (r->is_weighted) EACH_ROW(row, rows->bits, r->n_words) sum += r->weight[row] * r->wide[row];
-    else EACH_ROW(row, rows->bits, r->n_words) sum += r->wide[row];
-    return sum;
+    rows->sum = sum + r->shift * weight;
 }
 
 void residual_measure(Residual *r, Rows **sets, int n_sets) {
-    if (!r->step) {
-        for (int i = 0; i < n_sets; i++) sets[i]->sum = wide_sum(r, sets[i]) + r->shift * sets[i]->weight;
+    for (int i = 0; i < n_sets && !r->step; i++)
+        measure_wide(r, sets[i]);
+    if (!r->step)
         return;
-    }
-    Pass *pass = &r->waiting;
-    double unit = r->step * r->top_weight;
-    pass->share = r->is_weighted ? r->share : NULL, pass->total = r->total;
+    // Even with nothing to sum, since the sets that the changes wait on may go after this.
     do {
-        pass->n_sums = n_sets < MAX_SUMS ? n_sets : MAX_SUMS;
-        for (int s = 0; s < pass->n_sums; s++) pass->summed[s] = sets[s]->bits;
-        r->passes->fused(pass);
-        for (int s = 0; s < pass->n_sums; s++) sets[s]->sum = unit * pass->sum[s] + r->shift * sets[s]->weight;
-        pass->n_changes = 0, sets += pass->n_sums, n_sets -= pass->n_sums;
+        int n_now = n_sets < MAX_SUMS ? n_sets : MAX_SUMS;
+        make_pass(r, sets, n_now);
+        sets += n_now;
+        n_sets -= n_now;
     } while (n_sets);
-    r->all.sum = unit * pass->total + r->shift * r->all.weight;
-    pass->share = NULL, pass->n_sums = 0;
 }
 
 double residual_sum_squares(Residual *r) {
     settle(r);
-    const double *weight = r->is_weighted ? r->weight : NULL;
-    if (r->step) return r->step * r->step * r->passes->sum_squares(r->fixed, weight, r->n_words);
+    const double *weight = r->is_weighted ? r->weights.exact : NULL;
+    if (r->step)
+        return r->step * r->step * r->passes->sum_squares(r->fixed, weight, r->shards.n_words);
     double sum = 0;
-    for (int i = 0; i < r->all.count; i++) sum += r->wide[i] * r->wide[i] * (weight ? weight[i] : 1);
+    for (int i = 0; i < r->shards.n_rows; i++)
+        sum += r->wide[i] * r->wide[i] * (weight ? weight[i] : 1);
     return sum;
 }

@@ -24,13 +24,14 @@ typedef struct {
 
 // The caller owns this, and may read or change it between runs.
 typedef struct {
-    double sigma2, tau;             // the variances of the noise and of a leaf
+    double sigma2, tau;               // the variances of the noise and of a leaf
     double sigma_shape, sigma_scale;  // inverse-gamma priors; a shape of 0 holds the value fixed
     double tau_shape, tau_scale;
     double shift_chance;     // of a shift move, out of the 0.12 that it shares with the change move
     int32_t regroup_levels;  // from this many levels on, a category's sides are drawn all at once
-    int32_t features_drawn, draw_per_node, n_threads;  // for grow-from-root
-    _Atomic int32_t stop;                              // set from any thread to end a run early
+    int32_t features_drawn, draw_per_node;  // for grow-from-root
+    int32_t n_threads;
+    _Atomic int32_t stop;  // set from any thread to end a run early
 } FwState;
 
 // A node of a kept shape, in pre-order.
@@ -41,7 +42,15 @@ typedef struct {
 } FwNode;
 
 typedef enum { FW_MCMC, FW_GROW_FROM_ROOT } FwMethod;
-typedef enum { FW_NODES, FW_SET_WORDS, FW_SHAPE_SIZES, FW_TREE_SHAPES, FW_VALUES, FW_SIGMAS, FW_N_RECORDS } FwRecord;
+typedef enum {
+    FW_NODES,
+    FW_SET_WORDS,
+    FW_SHAPE_SIZES,
+    FW_TREE_SHAPES,
+    FW_VALUES,
+    FW_SIGMAS,
+    FW_N_RECORDS
+} FwRecord;
 typedef enum { FW_GROW, FW_PRUNE, FW_CHANGE, FW_SHIFT, FW_N_MOVES } FwMove;
 typedef struct FwChain FwChain;
 
@@ -53,7 +62,7 @@ typedef struct {
 FW_API FwChain *fw_chain_new(const FwModel *model, const FwFeature *features, FwState *state, FwIsa isa);
 FW_API void fw_chain_free(FwChain *chain);
 FW_API void fw_set_response(FwChain *chain, const double *response);
-FW_API int fw_set_weights(FwChain *chain, const double *precisions);  // NULL: all 1
+FW_API void fw_set_weights(FwChain *chain, const double *precisions);  // NULL: all 1
 FW_API void fw_set_feature_weights(FwChain *chain, const double *weights);
 FW_API int fw_run(FwChain *chain, FwMethod method, int n_sweeps, int keep_every);  // 0 keeps none
 FW_API int fw_keep(FwChain *chain);
@@ -71,7 +80,8 @@ FW_API void fw_count_splits(FwChain *chain, double *counts, double *exposure);
 FW_API void fw_draw_latent(FwChain *chain, const uint8_t *positive, const double *offset);
 
 // bins[i] is the number of cuts below x[i], or missing_bin for NaN.
-FW_API void fw_bin(const double *x, size_t n, const double *cuts, int n_cuts, int missing_bin, uint16_t *bins);
+FW_API void fw_bin(const double *x, size_t n, const double *cuts, int n_cuts, int missing_bin,
+                   uint16_t *bins);
 
 // The arrays of a one-output forest with a draw axis; see Shapes and Forest in workbench.forest.
 typedef struct {

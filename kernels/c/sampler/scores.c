@@ -1,6 +1,6 @@
 // Scores of candidate splits. Each lane works alone and sums run in a fixed order, as in passes.c.
 #include "histogram.h"
-#include "vector.h"
+#include "lanes.h"
 
 static void score(Candidates *candidates, int first, Bin total, double sigma2, double tau) {
     const double *restrict sum = candidates->sum, *restrict weight = candidates->weight;
@@ -14,8 +14,6 @@ static void score(Candidates *candidates, int first, Bin total, double sigma2, d
         mass[i] = sqrt(inverse);
     }
 }
-
-FW_INLINE vf64 larger(vf64 a, vf64 b) { return (vf64)(((vi64)a & (a > b)) | ((vi64)b & ~(a > b))); }
 
 // exp(x) for x <= 0, to 1 part in 10^8.
 FW_INLINE vf64 exponential(vf64 x) {

@@ -1,0 +1,75 @@
+// Sets of rows. Rows go 64 to a word, one bit for each, and a set lists only the words that it touches.
+// Like rows lie together (see order.c), so most leaves touch few words.
+//
+// A large table is dealt into shards, which threads share out, and a set has a list for each. The number
+// of shards depends on the rows alone, so that sums run in the same order on any number of threads.
+#pragma once
+#include <stdint.h>
+
+#include "memory.h"
+
+enum { MAX_SHARDS = 16, N_SIZES = 32 };
+
+typedef struct __attribute__((packed, aligned(4))) {
+    uint64_t bits;
+    uint32_t at;  // the word's first row, over 64
+} Word;
+
+typedef struct {
+    int n_words;
+    Word word[];  // in rising order, with room for one more
+} List;
+
+typedef struct {
+    char *lists;  // one for each shard, 2^size bytes apart
+    int size;
+    int count;
+} RowSet;
+
+typedef struct {
+    int n_rows, n_words, n_shards;
+    int n_threads;
+    Pool pool[N_SIZES];
+    uint64_t *joined;  // scratch: a word for each 64 rows, all 0 between uses
+} Shards;
+
+static inline List *list_of(RowSet set, int shard) {
+    return (List *)(set.lists + ((size_t)shard << set.size));
+}
+
+static inline int first_word(const Shards *shards, int shard) {
+    return (int)((int64_t)shards->n_words * shard / shards->n_shards);
+}
+
+#define EACH_WORD(each, list) \
+    for (const Word *each = (list)->word, *last_ = each + (list)->n_words; each < last_; each++)
+#define EACH_BIT(row, word)                                                      \
+    for (uint64_t rest_ = (word)->bits, first_ = (uint64_t)(word)->at * 64, row; \
+         rest_ && (row = first_ + __builtin_ctzll(rest_), 1); rest_ &= rest_ - 1)
+#define EACH_ROW(row, set, shards)                              \
+    for (int shard_ = 0; shard_ < (shards)->n_shards; shard_++) \
+        EACH_WORD(word_, list_of(set, shard_))                  \
+            EACH_BIT(row, word_)
+
+void shards_init(Shards *shards, Arena *arena, int n_rows);
+void shards_set_threads(Shards *shards, int n_threads);
+
+// Calls task(context, shard) for every shard. A shard goes to the same thread each time, and stays in its
+// cache.
+typedef void ShardTask(void *context, int shard);
+void shards_run_threads(const Shards *shards, ShardTask *task, void *context);
+
+static inline void shards_run(const Shards *shards, ShardTask *task, void *context) {
+    if (shards->n_shards == 1)
+        task(context, 0);
+    else
+        shards_run_threads(shards, task, context);
+}
+
+RowSet set_of_all(Shards *shards);
+RowSet set_within(Shards *shards, RowSet whole);  // with room for any part of `whole`, and nothing set
+RowSet set_joining(Shards *shards, const RowSet *parts, int n_parts);
+
+static inline void set_release(Shards *shards, RowSet set) {
+    pool_return(&shards->pool[set.size], set.lists);
+}
