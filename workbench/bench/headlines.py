@@ -19,6 +19,7 @@ LABELS = {
     f"xgb, {_BATCH}": "Score XGBoost, against the best peer",
     f"lgb31, {_BATCH}": "Score LightGBM, against the best peer",
     f"rf, {_BATCH}": "Score a deep forest, against the best peer",
+    "explain xgb, 256 rows, against the fastest peer": "Explain XGBoost, against the best peer",
     "export xgb: runs faster than TL2cgen": "Run exported C, against TL2cgen",
 }
 

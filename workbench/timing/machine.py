@@ -16,7 +16,7 @@ from forest_kernels.cores import usable_cores
 PACKAGES = (
     *("forest-workbench", "numpy", "numba", "pandas", "scipy", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "lightgbm", "treelite", "tl2cgen", "pylignum", "lleaves"),
-    *("scikit-learn-intelex", "onnxruntime", "stochtree", "bartz", "jax"),
+    *("scikit-learn-intelex", "onnxruntime", "stochtree", "bartz", "jax", "shap", "woodelf-explainer"),
 )
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
