@@ -6,11 +6,14 @@ from typing import Any
 # Names load on first use, so that scoring a forest imports nothing heavier than NumPy.
 _HOMES = {
     "BARTClassifier": "workbench.bart",
+    "BARTCountRegressor": "workbench.bart",
     "BARTRegressor": "workbench.bart",
+    "BARTSurvival": "workbench.bart",
     "BCFRegressor": "workbench.bart",
     "Forest": "workbench.forest",
     "ForestBuilder": "workbench.forest",
     "XBARTRegressor": "workbench.bart",
+    "accelerate": "workbench.forest.acceleration",
     "load": "workbench.bart",
     "load_dataset": "workbench.tables.datasets",
     "read_table": "workbench.tables.read",

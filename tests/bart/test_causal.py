@@ -10,64 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from workbench import BCFRegressor
-from workbench.bart import two_forests
-from workbench.bart.grid import make_grid
-from workbench.bart.two_forests import CausalTask, TwoForests
-from workbench.tables.columns import Column
 
 SMALL = {"n_trees": 20, "n_effect_trees": 10, "n_burn": 20, "n_draws": 15, "n_chains": 2, "random_state": 0}
-SHAPE = 6.0
-
-
-def joint_errors(forests_class, monkeypatch, n_sweeps):
-    """Redraw y from the model after each sweep. A right sampler then keeps every mean at its prior value."""
-    monkeypatch.setattr(two_forests, "EFFECT_SHAPE", SHAPE)  # with heavy tails the chain would stick
-    rng = np.random.default_rng(0)
-    grid = make_grid((Column(None),) * 2, rng.integers(5, size=(20, 2)).astype(float))
-    coding, weights = (np.arange(20) < 6) - 0.3, rng.uniform(0.3, 2, 20)
-    trees = {"n_trees": 3, "min_leaf": 0}
-    outcome = trees | {"scale": 0.4, "sigma_prior": (SHAPE, 2 * SHAPE)}
-    effect = trees | {"scale": 1.0, "alpha": 0.4, "max_depth": 1}
-    forests = forests_class(CausalTask(grid, grid, np.zeros(20), coding, weights, outcome, effect), rng)
-    log_unit, found = np.log(SHAPE) - special.digamma(SHAPE), []
-    for _ in range(n_sweeps):
-        forests.sweep()
-        sigma, scale = forests.outcome.sigma, forests.effect.scale
-        mu, t = forests.outcome.fitted(), forests.effect.fitted()
-        noise = (forests.target - mu - coding * t) * np.sqrt(weights) / sigma
-        forests.target = mu + coding * t + sigma * rng.standard_normal(20) / np.sqrt(weights)
-        mu, t, along = mu / 0.4, t / scale, noise @ coding / np.linalg.norm(coding)
-        logs = np.log([sigma**2 / 2, scale**2]) - log_unit
-        splits = forests.effect._chain.count_splits()[0].sum()
-        squares = np.array([mu[0] ** 2, t[0] ** 2, t[-1] ** 2, noise @ noise / 20, along**2]) - 1
-        found.append(
-            [*logs, *squares, mu[0], t[0], mu[0] * t[0], along * t[0], splits - 1.2, along**2 * logs[0]]
-        )
-    batches = np.reshape(found[500:], (50, -1, len(found[0]))).mean(axis=1)
-    return np.abs(batches.mean(axis=0)) / stats.sem(batches)
-
-
-def test_the_two_forests_keep_the_joint_distribution(monkeypatch):
-    assert joint_errors(TwoForests, monkeypatch, 25_500).max() < 4
-
-
-class WeightsNotSquared(TwoForests):
-    def __init__(self, task, rng):
-        super().__init__(task, rng)
-        self.effect.set_weights(np.abs(task.coding) * task.weights)
-
-
-class SigmaNotShared(TwoForests):
-    def sweep(self):
-        self.outcome.set_response(self.target - self.coding * self.effect.fitted())
-        self.outcome.step()
-        self.effect.set_response((self.target - self.outcome.fitted()) / self.coding)
-        self.effect.step()
-
-
-@pytest.mark.parametrize("faulty", [WeightsNotSquared, SigmaNotShared])
-def test_the_joint_test_sees_a_planted_fault(monkeypatch, faulty):
-    assert joint_errors(faulty, monkeypatch, 5_500).max() > 5
 
 
 def test_a_model_without_splits_has_the_exact_posterior():

@@ -34,7 +34,7 @@ def rmse(a, b):
 @pytest.mark.parametrize("kind", [BARTRegressor, XBARTRegressor, BARTClassifier])
 def test_scikit_learn_accepts_it(kind):
     model = kind(n_trees=10, n_burn=5 if kind is XBARTRegressor else 40, n_draws=10, n_chains=1)
-    reason = "a weight is a precision, not a count of repeats"
+    reason = "repeated rows give other random draws, and a regression's weight is a precision"
     check_estimator(model, expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": reason})
 
 
@@ -166,7 +166,7 @@ def test_offsets_and_group_intercepts_are_recovered():
         rmse(model.predict(FRIEDMAN.X_test, **known), FRIEDMAN.f_test + offset[:300] + effects[groups[:300]])
         < 1.5
     )
-    new_group = model.predict_interval(FRIEDMAN.X_test, groups=np.full(300, 99))
+    new_group = model.predict_interval(FRIEDMAN.X_test, offset=0, groups=np.full(300, 99))
     assert np.diff(new_group).mean() > 1.5 * np.diff(model.predict_interval(FRIEDMAN.X_test, **known)).mean()
 
 

@@ -243,8 +243,6 @@ def test_mistakes_are_named(options, fault):
 def test_only_a_fitted_estimator_will_do():
     with pytest.raises(NotFittedError):
         feature_inclusion(BARTRegressor())
-    with pytest.raises(TypeError, match="not Forest"):
-        feature_inclusion(fitted("bart").forest_)
 
 
 @pytest.mark.parametrize("kind", KINDS)

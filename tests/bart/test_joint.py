@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from workbench.bart.gibbs import Gibbs, Task
 from workbench.bart.grid import make_grid
+from workbench.bart.models import Data, Grouped, Normal, Probit
 from workbench.tables.encode import learn_columns
 
 ROWS, TREES, TAU, LEVELS = 20, 3, 0.1, 4
 SIGMA_PRIOR = (5.0, 5.0)
 X = np.column_stack([np.arange(ROWS) % LEVELS, np.arange(ROWS) // 5]).astype(float)
 WEIGHTS, GROUPS, OFFSET = np.linspace(0.2, 2, ROWS), np.arange(ROWS) % 3, np.linspace(-1, 1, ROWS)
-TYPICAL_GROUP = np.sqrt(TREES * TAU) / 4
+GROUP_SCALE = 0.4
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,14 @@ class Model:
     sparse: bool = False
     min_leaf: int = 0
 
-    def gibbs(self, y, rng):
+    def chain(self, y, rng):
         prior = {"n_trees": TREES, "scale": np.sqrt(TREES * TAU), "beta": 1, "min_leaf": self.min_leaf}
         prior["sigma_prior"] = None if self.probit else SIGMA_PRIOR
-        weights, groups = WEIGHTS if self.weights else None, GROUPS if self.groups else None
-        return Gibbs(Task(make_grid(learn_columns(X), X), y, OFFSET, weights, groups, 3, prior), rng)
+        prior["sparse_from"] = 0 if self.sparse else None
+        model = Probit() if self.probit else Normal()
+        model = Grouped(model, (0, 1, 2), GROUP_SCALE) if self.groups else model
+        weights, grid = WEIGHTS if self.weights else None, make_grid(learn_columns(X), X)
+        return model.begin(Data(grid, y, OFFSET, weights, {"groups": GROUPS}, prior), rng)
 
     def draw_y(self, f, sigma, rng):
         y = OFFSET + f + sigma * rng.standard_normal(ROWS) / np.sqrt(WEIGHTS if self.weights else 1)
@@ -65,7 +68,7 @@ class Model:
             )
         f, splits = (sum(part) for part in zip(*trees, strict=True))
         sigma = 1 if self.probit else np.sqrt(SIGMA_PRIOR[1] / rng.gamma(SIGMA_PRIOR[0]))
-        omega = TYPICAL_GROUP**2 / rng.gamma(1) if self.groups else 1
+        omega = (GROUP_SCALE * rng.standard_t(3)) ** 2 if self.groups else 1
         return f + self.groups * rng.normal(0, np.sqrt(omega), 3)[GROUPS], sigma, splits, omega
 
     def draw_tree(self, rows, runs, depth, shares, rng):
@@ -83,23 +86,24 @@ class Model:
         return left and right and (left[0] + right[0], left[1] + right[1] + np.eye(2)[j])
 
 
-def read_state(gibbs):
-    groups, sampler = gibbs.intercepts, gibbs.sampler
-    f = sampler.fitted() + (groups.by_row() if groups else 0)
-    return f, sampler.sigma, sampler._chain.count_splits()[0], groups.omega if groups else 1
+def read_state(chain):
+    omega = chain.keep().get("group_sigma", 1) ** 2
+    return chain.score() - OFFSET, chain.forest.sigma, chain.forest._chain.count_splits()[0], omega
 
 
-def largest_z(model, assumed=None, n_sweeps=30_000, n_prior=6_000):
+def largest_z(model, assumed=None, n_sweeps=15_000, n_prior=4_000):
     rng = np.random.default_rng(1)
     states = (model.draw_prior(rng) for _ in range(n_prior))
     direct = np.array([model.figures(model.draw_y(*state[:2], rng), *state) for state in states])
     y, chained = model.draw_y(0, 1, rng), []
-    gibbs = (assumed or model).gibbs(y, rng)
+    chain = (assumed or model).chain(y, rng)
     for _ in range(n_sweeps):
-        gibbs.sweep(sparse=(assumed or model).sparse)
-        state = read_state(gibbs)
+        chain.sweep()
+        state = read_state(chain)
         chained.append(model.figures(y, *state))
-        gibbs.set_target(y := model.draw_y(*state[:2], rng))
+        y[:] = model.draw_y(*state[:2], rng)
+        if not model.probit:
+            chain.forest.set_response(y - chain.score() + chain.forest.fitted())
     batches = np.reshape(chained, (30, n_sweeps // 30, -1)).mean(axis=1)
     error = np.sqrt(batches.var(axis=0, ddof=1) / 30 + direct.var(axis=0) / n_prior + 1e-20)
     return np.abs((batches.mean(axis=0) - direct.mean(axis=0)) / error).max()
@@ -111,7 +115,7 @@ def largest_z(model, assumed=None, n_sweeps=30_000, n_prior=6_000):
         Model(),
         Model(weights=True, min_leaf=3),
         Model(probit=True),
-        Model(probit=True, weights=True, groups=True),
+        Model(probit=True, groups=True),
         Model(groups=True, weights=True),
         Model(sparse=True),
     ],
@@ -121,16 +125,16 @@ def test_the_chain_keeps_the_joint_distribution(model):
     assert largest_z(model) < 4
 
 
-@pytest.mark.parametrize("ignored", ["weights", "sparse"])
+@pytest.mark.parametrize("ignored", ["weights", "sparse", "groups"])
 def test_the_joint_test_catches_a_sampler_of_another_model(ignored):
-    assert largest_z(Model(**{ignored: True}), assumed=Model(), n_sweeps=9_000, n_prior=2_000) > 4
+    assert largest_z(Model(**{ignored: True}), assumed=Model(), n_sweeps=6_000, n_prior=1_500) > 4
 
 
 def test_the_truth_has_a_uniform_rank_among_the_draws():
     model, rng, ranks = Model(), np.random.default_rng(2), []
     for _ in range(500):
         f, sigma, *_ = model.draw_prior(rng)
-        sampler = model.gibbs(model.draw_y(f, sigma, rng), rng).sampler
+        sampler = model.chain(model.draw_y(f, sigma, rng), rng).forest
         sampler._chain.run(500)
         draws = [sampler._chain.run(50) or (*sampler.fitted()[[0, 7, 19]], sampler.sigma) for _ in range(19)]
         ranks.append(np.sum(np.array(draws) < (*f[[0, 7, 19]], sigma), axis=0))

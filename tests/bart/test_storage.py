@@ -75,7 +75,11 @@ def test_every_copy_is_exact(kind, tmp_path):
 def test_version_1_files_still_predict_the_same(kind):
     expected = json.loads((SAVED / "answers.json").read_text())[kind]
     for name, found in answers(load(SAVED / f"{kind}.forest"), slice(4)).items():
-        (assert_array_equal if name == "labels" else assert_allclose)(found, expected[name])
+        stored = np.array(expected[name])
+        if name in ("draws", "interval", "mean") and kind in ("regressor", "classifier"):
+            # Row 1 is in a new group, whose intercept is now its own, and not one that all new groups share.
+            found, stored = (np.delete(item, 1, int(name == "draws")) for item in (found, stored))
+        (assert_array_equal if name == "labels" else assert_allclose)(found, stored)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +136,7 @@ def edited(kind, folder, place, value):
     ("kind", "place", "value", "fault"),
     [
         ("xbart", "header.kind", "Sampler", "unknown kind"),
-        ("xbart", "header.version", 2, "version 2, and this release reads 1"),
+        ("xbart", "header.version", 3, "version 3, and this release reads 1 to 2"),
         ("xbart", "header.parameters.depth", 3, "does not know: \\['depth'\\]"),
         ("xbart", "header.parameters", [], "wrong type"),
         ("xbart", "forests.forest.link.name", "sigmoid", "its link"),
@@ -140,13 +144,13 @@ def edited(kind, folder, place, value):
         ("xbart", "arrays/sigma.npy", lambda a: a[1:], "sigma"),
         ("xbart", "arrays/sigma.npy", lambda a: a * np.nan, "sigma"),
         ("regressor", "header.groups", ["a", "a", "b", "c"], "groups"),
-        ("regressor", "header.groups", [[1], [2], [3], [4]], "groups"),
+        ("regressor", "header.groups", [[1], [2], [3], [4]], "labels cannot be"),
         ("regressor", "arrays/group_effects.npy", lambda a: a[..., 1:], "groups"),
         ("classifier", "header.class_dtype", "<U1", "classes cannot be"),
         ("classifier", "header.class_dtype", "V8", "classes cannot be"),
         ("classifier", "header.class_dtype", None, "lacks 'class_dtype'"),
         ("causal", "header.treatments", ["a"], "two treatments"),
-        ("causal", "header.treated_share", "half", "treated_share"),
+        ("causal", "header.treated_share", "half", "share cannot be"),
         ("causal", "header.treated_share", 1.5, "treated share"),
         ("causal", "forests.outcome", None, "lacks 'outcome'"),
         ("causal", "forests.propensity.link.name", "exp", "propensity"),

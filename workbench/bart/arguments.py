@@ -74,6 +74,25 @@ def precisions(name: str, values: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
+def factorize(name: str, values: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct labels, and each row's position among them."""
+    array = per_row(name, values, n_rows)
+    if array.dtype.kind in "fOM":
+        import pandas as pd
+
+        refuse_rows(pd.isna(array), f"{name} is missing (NaN)")
+    try:
+        labels, codes = np.unique(array, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"{name} mixes labels of different types, such as text and numbers.") from error
+    return labels, codes
+
+
+def each_row(values: Any, n_rows: int) -> Any:
+    """One value stands for that value in every row."""
+    return np.full(n_rows, values) if np.ndim(values) == 0 else values
+
+
 def streams(random_state: Any, count: int) -> list[np.random.Generator]:
     """Independent generators from None, a seed, a Generator or a RandomState."""
     if isinstance(random_state, np.random.RandomState):

@@ -1,48 +1,90 @@
 """BCFRegressor: Bayesian causal forests."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import special
-from sklearn.utils.validation import check_is_fitted
 
 from workbench.bart import arguments
-from workbench.bart.base import Estimator, Training
-from workbench.bart.chains import Result, Watch, chains_that_fit, run_chains
-from workbench.bart.gibbs import Schedule, Task, run_chain
-from workbench.bart.grid import Grid, make_grid
-from workbench.bart.groups import factorize
-from workbench.bart.posterior import Posterior, assemble, central_interval
-from workbench.bart.priors import noise_guess, noise_prior, read_feature_weights
-from workbench.bart.regression import standardize
+from workbench.bart.base import Estimator, Training, as_frame
+from workbench.bart.classification import class_positions, probit_model, read_classes
+from workbench.bart.fit import Rows
+from workbench.bart.help import PARAMETERS, TERM, documented
+from workbench.bart.models import Causal, Data, Draws, Model, Normal, Probit
+from workbench.bart.models.causal import encoded_columns
+from workbench.bart.posterior import central_interval
+from workbench.bart.priors import read_feature_weights
+from workbench.bart.regression import normal_model, sigma_keywords
+from workbench.bart.regressor import SEED
 from workbench.bart.sampler import MAX_TREES
-from workbench.bart.two_forests import CausalTask, run_causal_chain
 from workbench.forest import Forest, Link
 from workbench.tables.columns import Column, Label
-from workbench.tables.encode import encode
 from workbench.tables.labels import TableWarning, Unseen, as_label, label_codes, listed, title
 
 if TYPE_CHECKING:
-    from workbench.interpret import Summary
+    import pandas as pd
+
+    from workbench.interpret.subgroups import Summary
 
 _PROPENSITY_TREES, _PROPENSITY_SWEEPS = 50, 250
+_SHARED = {
+    "treatment": "one label, or one for each row",
+    "propensity": f"float, {TERM}\nEach row's chance of treatment. "
+    "Only a model that was fitted with one needs it, and then not for its effects.",
+}
+_EFFECT = _SHARED | {
+    "groups": f"{TERM}\nOnly a binary outcome's effect depends on the "
+    "group. By default it is averaged over groups like those in the fit."
+}
 
 
+@documented(
+    outcome='"normal" or "binary"\n"binary" is a probit for two labels. Effects are then differences in the '
+    "probability of the second.",
+    n_effect_trees="int\nThe trees of the effect. `n_trees` are those of the outcome.",
+    effect_scale="float\nA guess at the effect's size, in standard deviations of y, or on the probit scale.",
+    effect_alpha="float\nAs `alpha`, for the effect's trees. The defaults favour a constant effect.",
+    effect_beta="float\nAs `beta`, for the effect's trees.",
+    effect_feature_weights="sequence, dict by name, or None\nPrior weights for the columns that modify the "
+    "effect. A column of weight 0 is only adjusted for.",
+)
 class BCFRegressor(Estimator):
-    """y = mu(x, propensity) + (z - the treated share) * effect(x) + noise; see docs/toolbox.md.
+    """Bayesian causal forests: y = mu(x, propensity) + (treated - their share) * effect(x) + noise.
 
-    `posterior_` and `forest_` are the effect's trees, so workbench.interpret describes the effect.
+    These are effects only if X holds every confounder, and nothing that the treatment changes.
+
+    Attributes
+    ----------
+    treatments_ : tuple
+        The control's label, then the treatment's.
+    forest_ : Forest
+        The effect's trees; for a binary outcome, on the probit scale.
+
+    See Also
+    --------
+    workbench.interpret : describes the effect.
+
+    Examples
+    --------
+    >>> from workbench import BCFRegressor, load_dataset
+    >>> X = load_dataset("nhefs").dropna()
+    >>> gain, quit_smoking = X.pop("wt82_71"), X.pop("qsmk")
+    >>> model = BCFRegressor(50, 200, 100, 2, random_state=0).fit(X, gain, quit_smoking)
+    >>> model.average_effect(X, by="sex")["group"].tolist()
+    ['sex is 0', 'sex is 1']
     """
 
-    sigma_: np.ndarray
-    treatments_: tuple[Label, ...]  # the control's label, then the treatment's
-    treated_share_: float
-    _outcome: Posterior  # this and the next read encoded rows
-    _propensity: Forest | None
+    _ANY_TERMS = ("sample_weight", "treatment", "propensity")
+
+    outcome: str
+    n_effect_trees: int
+    effect_scale: float
+    effect_alpha: float
+    effect_beta: float
+    effect_feature_weights: Any
+    k: float
 
     def __init__(
         self,
@@ -54,6 +96,7 @@ class BCFRegressor(Estimator):
         random_state: Any = None,
         progress: bool = True,
         *,
+        outcome: str = "normal",
         n_effect_trees: int = 50,
         effect_scale: float = 0.5,
         effect_alpha: float = 0.25,
@@ -66,9 +109,39 @@ class BCFRegressor(Estimator):
         beta: float = 2.0,
         max_depth: int = 32,
         min_leaf: int = 5,
+        group_scale: float | None = None,
     ) -> None:
         self._store_parameters(locals())
 
+    @property
+    def _causal(self) -> Causal:
+        model = self.model_
+        assert isinstance(model, Causal)
+        return model
+
+    @property
+    def treatments_(self) -> tuple[Label, ...]:
+        return self._causal.treatments
+
+    @property
+    def treated_share_(self) -> float:
+        return self._causal.share
+
+    @property
+    def sigma_(self) -> np.ndarray:
+        """(n_chains, n_draws): the noise's standard deviation."""
+        if "sigma" not in self.draws_:
+            raise AttributeError("A binary outcome has no sigma.")
+        return self.draws_["sigma"]
+
+    @documented(
+        treatment=f"{TERM}\nTwo labels.",
+        propensity=f"float, {TERM}\nEach row's chance of treatment "
+        "given X. Without it, probit BART estimates it.",
+        treated="label or None\nThe treatment's label: by default 1, or True.",
+        sample_weight=PARAMETERS["sample_weight"] + " For a binary outcome it is a count of repeats.",
+        groups=f"{TERM}\nClusters, such as schools, each of which gets a random intercept.",
+    )
     def fit(
         self,
         X: Any,
@@ -78,57 +151,54 @@ class BCFRegressor(Estimator):
         *,
         treated: Any = None,
         sample_weight: Any = None,
+        groups: Any = None,
     ) -> Self:
-        """`treatment` holds two labels, of which `treated` is the treatment's: by default 1, or True.
+        """Fit the outcome and the effect together.
 
-        `propensity` is each row's chance of treatment given X. Without it, probit BART estimates it.
+        Returns
+        -------
+        self
         """
-        training = self._read_training(X, sample_weight, None, None)
-        target, centre, span = standardize(self._read_y(y), training, is_log=False)
-        labels, is_treated = _read_treatment(treatment, treated, training)
-        chances = None if propensity is None else _read_propensity(propensity, len(training.used))
-        effect_prior = self._effect_prior(training.columns, float(target.std()) or 1.0)
-        nu, q = arguments.between("nu", self.nu), arguments.between("q", self.q, 0, 1)
-        scale = 0.5 / arguments.between("k", self.k, 1e-6, 1e6)
-        grid, streams = make_grid(training.columns, training.matrix), arguments.streams(self.random_state, 2)
-
-        propensity_forest = None
-        if chances is None:
-            propensity_forest = self._fit_propensity(grid, is_treated, streams[0])
-            chances = propensity_forest.compile(n_jobs=self.n_jobs).predict(training.matrix)
+        is_binary = arguments.one_of("outcome", self.outcome, "normal", "binary") == "binary"
+        terms = {"treatment": treatment, "propensity": propensity, "sample_weight": sample_weight}
+        training, inner = self._read_training(X, groups=groups, **terms), Model()
+        if is_binary:
+            classes, target = read_classes(self._read_y(y), training.used)
+            if len(classes) != 2:
+                raise ValueError(f'outcome="binary" needs two values of y, not {listed(classes.tolist())}.')
+            inner = probit_model(tuple(map(as_label, classes)), target := target == 1, training)
         else:
-            chances = chances[training.used]
+            inner, target, training = normal_model(self._read_y(y), training)
+        labels, is_treated = _read_treatment(training.given.get("treatment"), treated, training)
+        effect_prior = self._effect_prior(training.columns, 1.0 if is_binary else float(target.std()) or 1.0)
+        scale = (3 if is_binary else 0.5) / arguments.between("k", self.k, 1e-6, 1e6)
+        data, streams = self._data(training, target, scale=scale), arguments.streams(self.random_state, 2)
 
-        top_weight = 1.0 if training.weights is None else training.weights.max()
-        weights = None if training.weights is None else training.weights / top_weight
-        regressors = np.column_stack([training.matrix, chances, is_treated])
-        guess = max(noise_guess(regressors, target, weights), 1e-60) if span else 1.0
-        outcome_prior = {name: getattr(self, name) for name in ("n_trees", "alpha", "beta")}
-        outcome_prior |= {"scale": scale, "sigma": guess, "sigma_prior": noise_prior(guess, nu, q)}
-        share, outcome_grid = float(is_treated.mean()), _with_propensity(grid, chances)
-        outcome_prior |= {"max_depth": self.max_depth, "min_leaf": self.min_leaf}
-        task = CausalTask(
-            outcome_grid, grid, target, is_treated - share, weights, outcome_prior, effect_prior
+        more = {}
+        if propensity is None:
+            more["propensity"] = self._fit_propensity(replace(data, y=is_treated), streams[0])
+            chances = more["propensity"].compile(n_jobs=self.n_jobs).predict(training.matrix)
+        else:
+            chances = _read_propensity(training.given["propensity"], len(training.used))[training.used]
+            if is_binary:  # even its effects need a propensity, on new rows too
+                more["propensity"] = self._fit_propensity(replace(data, y=chances), streams[0])
+        if isinstance(inner, Normal):
+            regressors = np.column_stack([training.matrix, chances, is_treated])
+            data.prior.update(sigma_keywords(self, inner, regressors, target, training.weights))
+        data = replace(data, more=data.more | {"treatment": is_treated, "propensity": chances})
+        model = Causal(
+            self._with_groups(inner, training, scale), labels, float(is_treated.mean()), effect_prior
         )
-        chain = partial(run_causal_chain, task, self.n_burn, self.n_draws)
-        outcomes, effects = zip(
-            *self._chains(chain, grid, self.n_burn + self.n_draws, streams[1]), strict=True
-        )
-
-        self._outcome = Posterior(replace(assemble(outcome_grid, [outcomes], span), base=np.array([centre])))
-        self._propensity, self.treatments_, self.treated_share_ = propensity_forest, labels, share
-        self.sigma_ = np.array([draws.sigma for draws in outcomes]) * span * np.sqrt(top_weight)
-        self._adopt(assemble(grid, [effects], span), training, [])
+        self._run(model, data, training, streams[1], **more)
         return self
 
     def _effect_prior(self, columns: tuple[Column, ...], spread: float) -> dict[str, Any]:
-        try:
-            weights = read_feature_weights(self.effect_feature_weights, columns)
-        except ValueError as error:
-            raise ValueError(f"effect_{error}") from error
+        weights = read_feature_weights(self.effect_feature_weights, columns, "effect_feature_weights")
+        scale = arguments.between("effect_scale", self.effect_scale, 1e-6, 1e6) * spread
         return {
             "n_trees": arguments.whole("n_effect_trees", self.n_effect_trees, 1, MAX_TREES),
-            "scale": arguments.between("effect_scale", self.effect_scale, 1e-6, 1e6) * spread,
+            "scale": scale,
+            "scale_prior": (1.0, scale**2),  # heavy tails, for a large effect
             "alpha": arguments.between("effect_alpha", self.effect_alpha, 0, 1),
             "beta": arguments.between("effect_beta", self.effect_beta, 0, 100, closed=True),
             "max_depth": self.max_depth,
@@ -136,99 +206,193 @@ class BCFRegressor(Estimator):
             "feature_weights": weights,
         }
 
-    def _chains(
-        self,
-        chain: Callable[[np.random.Generator, Watch], Result],
-        grid: Grid,
-        n_sweeps: int,
-        rng: np.random.Generator,
-    ) -> list[Result]:
-        n_trees = self.n_trees + self.n_effect_trees
-        return run_chains(
-            [partial(chain, stream) for stream in rng.spawn(self.n_chains)],
-            n_sweeps=n_sweeps,
-            at_once=chains_that_fit(grid.n_rows, len(grid.columns), n_trees, self.n_chains * self.n_draws),
-            n_jobs=self.n_jobs,
-            progress=self.progress,
-        )
-
-    def _fit_propensity(self, grid: Grid, is_treated: np.ndarray, rng: np.random.Generator) -> Forest:
-        centre = special.ndtri([is_treated.mean()])
-        prior = {"n_trees": _PROPENSITY_TREES, "scale": 1.5}
-        task = Task(grid, is_treated, np.repeat(centre, grid.n_rows), None, None, 0, prior)
+    def _fit_propensity(self, data: Data, rng: np.random.Generator) -> Forest:
+        """To the treatments or, where `data.y` holds given chances, to their probits."""
+        prior: dict[str, Any] = {"n_trees": _PROPENSITY_TREES, "scale": 1.5}
+        if data.y.dtype == bool:
+            model: Model = Probit(centre=float(special.ndtri(data.y.mean())))
+        else:
+            probits = special.ndtri(data.y.clip(1e-4, 1 - 1e-4))
+            model = Normal(float(probits.mean()), float(np.ptp(probits)))
+            data = replace(data, y=(probits - probits.mean()) / (model.unit or 1))
+            prior |= {"scale": 0.25, "sigma": 0.1, "sigma_prior": (1.5, 1e-4)}
         n_burn, n_draws = min(self.n_burn, _PROPENSITY_SWEEPS), min(self.n_draws, _PROPENSITY_SWEEPS)
-        kept = self._chains(
-            partial(run_chain, task, Schedule(0, n_burn, n_draws)), grid, n_burn + n_draws, rng
+        data = Data(data.X, data.y, np.zeros(len(data.y)), prior=prior, n_burn=n_burn)
+        forest = self._sample(model, data, n_draws, rng.spawn(self.n_chains))[0]["f"].mean()
+        return replace(forest, link=Link("probit"), classes=None, columns=encoded_columns(data.X.columns))
+
+    def _given(self, table: Any, **asked: Any) -> dict[str, Any]:
+        fitted = self.term_columns_.get("treatment")
+        if isinstance(label := asked.get("treatment"), str) and label != fitted:  # a label, not a column
+            asked["treatment"] = np.full(len(table), label)
+        given, n_rows = super()._given(table, **asked), len(table)
+        if "propensity" in given:
+            given["propensity"] = _read_propensity(given["propensity"], n_rows)
+        if "treatment" in asked:
+            if "treatment" not in given:
+                raise ValueError("A causal model needs treatment for this.")
+            if "propensity" not in given and "propensity" not in self._fit.kept:
+                raise ValueError("The model was fitted with a given propensity, so it has none for new rows.")
+            labels, rows = arguments.factorize(
+                "treatment", arguments.each_row(given["treatment"], n_rows), n_rows
+            )
+            if np.isnan(codes := _positions(labels, self.treatments_)).any():
+                unknown = listed([as_label(label) for label in labels[np.isnan(codes)]])
+                raise ValueError(f"treatment must hold only {listed(self.treatments_)}, not {unknown}.")
+            given["treatment"] = codes[rows]
+        return given
+
+    def _effect_rows(self, X: Any, propensity: Any = None, groups: Any = None) -> Rows:
+        """A group that is left out is averaged over, so it needs no warning."""
+        has_groups = self.term_columns_.get("groups") in list(getattr(X, "columns", ()))
+        return self._rows(
+            X, propensity=propensity, groups=False if groups is None and not has_groups else groups
         )
-        forest = assemble(grid, [[chain.draws for chain in kept]]).mean()
-        return replace(forest, base=centre, link=Link("probit"), columns=_encoded(grid.columns))
 
-    def effect(self, X: Any) -> np.ndarray:
-        """(rows,): the posterior mean of the treatment's effect on rows like each of these."""
-        table = self._table(X)
-        return self._posterior.mean(table, self.n_jobs)
+    def _observed(self, y: Any, used: np.ndarray) -> np.ndarray:
+        is_binary = "sigma" not in self.draws_
+        return class_positions(self._causal.inner, y, used) if is_binary else super()._observed(y, used)
 
-    def effect_draws(self, X: Any) -> np.ndarray:
-        """(n_chains * n_draws, rows): the effect, chain after chain."""
-        shape = (self.posterior_.n_draws,)
-        return self._summarize(X, None, None, shape, lambda _, draws: draws[0], rows_axis=1)
+    @documented(**_EFFECT)
+    def effect(self, X: Any, *, propensity: Any = None, groups: Any = None) -> np.ndarray:
+        """The posterior mean of the treatment's effect on rows like each of these.
 
-    def effect_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
-        """(rows, 2): a central interval for the effect."""
-        level = arguments.between("level", level, 0, 1)
-        return self._summarize(X, None, None, (2,), lambda _, draws: central_interval(draws[0], level))
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        if self.model_.averages_trees:
+            return self._fit.posteriors["effect"].mean(self._table(X), self.n_jobs)
+        rows = self._effect_rows(X, propensity, groups)
+        return self._fit.gather(rows, lambda draws: self.model_.explained(draws).mean(axis=0), self.n_jobs)
 
-    def average_effect(self, X: Any, by: Any = None, level: float = 0.95) -> "Summary":
+    @documented(**_EFFECT)
+    def effect_draws(self, X: Any, *, propensity: Any = None, groups: Any = None) -> np.ndarray:
+        """Posterior draws of the effect, chain after chain.
+
+        Returns
+        -------
+        ndarray of shape (n_chains * n_draws, rows)
+        """
+        rows = self._effect_rows(X, propensity, groups)
+        return self._fit.gather(rows, self.model_.explained, self.n_jobs, 1)
+
+    @documented(**_EFFECT)
+    def effect_interval(
+        self, X: Any, level: float = 0.95, *, propensity: Any = None, groups: Any = None
+    ) -> np.ndarray:
+        """A central interval for each row's effect.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+        """
+        level, rows = arguments.between("level", level, 0, 1), self._effect_rows(X, propensity, groups)
+
+        def interval(draws: Draws) -> np.ndarray:
+            return central_interval(self.model_.explained(draws), level)
+
+        return self._fit.gather(rows, interval, self.n_jobs)
+
+    @documented(
+        **_EFFECT,
+        by="str, array of shape (rows,), or None\nA column of X, or a value for each row. Numbers and dates "
+        "with more than eight values are cut at their quartiles.",
+        sample_weight=f"{TERM}\nEach row's weight in the average, such as a survey's.",
+    )
+    def average_effect(
+        self,
+        X: Any,
+        by: Any = None,
+        level: float = 0.95,
+        *,
+        sample_weight: Any = None,
+        propensity: Any = None,
+        groups: Any = None,
+    ) -> "Summary":
         """The effect averaged over these rows or, with `by`, over each subgroup of them.
 
-        `by` names a column of X, or gives a value for each row. Numbers and dates are cut at their quartiles.
+        Returns
+        -------
+        Summary
+            `group`, `rows`, `effect` with `effect_low` and `effect_high`, and `probability_positive`. Among
+            subgroups, `difference` with its interval is the effect less that in all the other rows, draw by
+            draw. Judge by it, and not by whether the subgroups' own intervals overlap.
         """
         from workbench.interpret.subgroups import subgroup_means
 
-        return subgroup_means(self, X, by, level)
+        rows = self._effect_rows(X, propensity, groups)
+        weights = None if sample_weight is None else self._given(self._table(X), sample_weight=sample_weight)
+        return subgroup_means(self, X, Rows(rows.matrix, rows.given | (weights or {})), by, level)
 
+    @documented()
     def propensity(self, X: Any) -> np.ndarray:
-        """(rows,): the estimated chance of treatment."""
-        return self._outcome_rows(X, None)[:, -1]
+        """The estimated chance of treatment.
 
-    def predict(self, X: Any, treatment: Any, propensity: Any = None) -> np.ndarray:
-        """(rows,): the expected outcome under `treatment`, which is one label or one for each row."""
-        rows = self._outcome_rows(X, propensity)
-        with warnings.catch_warnings(action="ignore", category=TableWarning):  # given once already
-            effect = self.effect(X)
-        return self._outcome.mean(rows, self.n_jobs) + self._coding(treatment, len(rows)) * effect
-
-    def predict_draws(self, X: Any, treatment: Any, propensity: Any = None) -> np.ndarray:
-        """(n_chains * n_draws, rows): the expected outcome, chain after chain."""
-        rows = self._outcome_rows(X, propensity)
-        coding, draws = self._coding(treatment, len(rows)), self._outcome.draws(rows, self.n_jobs)[0]
-
-        def add(block: slice, effects: np.ndarray) -> None:
-            draws[:, block] += coding[block] * effects[0]
-
-        self._posterior.each_block(rows[:, :-1], add, self.n_jobs)
-        return np.asarray(draws)
-
-    def _outcome_rows(self, X: Any, propensity: Any) -> np.ndarray:
-        check_is_fitted(self)
-        matrix = encode(self.columns_, self._table(X))
-        if propensity is not None:
-            return np.column_stack([matrix, _read_propensity(propensity, len(matrix))])
-        if self._propensity is None:
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        matrix = self._encode(X)
+        if "propensity" not in self._fit.kept:
             raise ValueError("The model was fitted with a given propensity, so it has none for new rows.")
-        return np.column_stack([matrix, self._propensity.predict(matrix)])
+        return np.asarray(self._fit.kept["propensity"].predict(matrix))
 
-    def _coding(self, treatment: Any, n_rows: int) -> np.ndarray:
-        given, rows = factorize("treatment", _each_row(treatment, n_rows), n_rows)
-        codes = _positions(given, self.treatments_)
-        if np.isnan(codes).any():
-            unknown = listed([as_label(label) for label in given[np.isnan(codes)]])
-            raise ValueError(f"treatment must hold only {listed(self.treatments_)}, not {unknown}.")
-        return np.asarray(codes[rows] - self.treated_share_)
+    @documented(**_SHARED)
+    def predict(self, X: Any, treatment: Any, propensity: Any = None, *, groups: Any = None) -> np.ndarray:
+        """The expected outcome under a treatment; for a binary one, the probability of its second label.
 
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        rows = self._rows(X, treatment=treatment, propensity=propensity, groups=groups)
+        if not self.model_.averages_trees:
+            return self._mean(rows)
+        with warnings.catch_warnings(action="ignore", category=TableWarning):  # given once already
+            effect, given = self.effect(X), rows.given
+            chances = given["propensity"] if "propensity" in given else self.propensity(X)
+        outcome = self._fit.posteriors["f"].mean(np.column_stack([rows.matrix, chances]), self.n_jobs)
+        return np.asarray(
+            outcome + (given["treatment"] - self.treated_share_) * effect + self._mean_terms(given)
+        )
 
-def _each_row(values: Any, n_rows: int) -> Any:
-    return np.full(n_rows, values) if np.ndim(values) == 0 else values
+    @documented(**_SHARED, random_state=SEED)
+    def predict_draws(
+        self,
+        X: Any,
+        treatment: Any,
+        propensity: Any = None,
+        *,
+        kind: str = "mean",
+        groups: Any = None,
+        sample_weight: Any = None,
+        random_state: Any = 0,
+    ) -> np.ndarray:
+        """Posterior draws of the outcome under a treatment, chain after chain. New binary ones are 0 or 1.
+
+        Returns
+        -------
+        ndarray of shape (n_chains * n_draws, rows)
+        """
+        terms = {"treatment": treatment, "propensity": propensity, "sample_weight": sample_weight}
+        return self._draws(self._rows(X, groups=groups, **terms), kind, random_state)
+
+    @documented(**_EFFECT)
+    def predict_table(
+        self, X: Any, level: float = 0.95, *, propensity: Any = None, groups: Any = None
+    ) -> "pd.DataFrame":
+        """Each row's effect with its interval, as the command line prints them.
+
+        Returns
+        -------
+        DataFrame
+            `effect`, `effect_low` and `effect_high`.
+        """
+        low, high = self.effect_interval(X, level, propensity=propensity, groups=groups).T
+        with warnings.catch_warnings(action="ignore", category=TableWarning):  # given once already
+            effect = self.effect(X, propensity=propensity, groups=groups)
+        return as_frame({"effect": effect, "effect_low": low, "effect_high": high}, X)
 
 
 def _positions(values: Any, labels: tuple[Label, ...]) -> np.ndarray:
@@ -237,14 +401,14 @@ def _positions(values: Any, labels: tuple[Label, ...]) -> np.ndarray:
 
 
 def _read_propensity(propensity: Any, n_rows: int) -> np.ndarray:
-    chances = arguments.numbers("propensity", _each_row(propensity, n_rows), n_rows)
+    chances = arguments.numbers("propensity", arguments.each_row(propensity, n_rows), n_rows)
     arguments.refuse_rows((chances < 0) | (chances > 1), "propensity is not from 0 to 1")
     return chances
 
 
 def _read_treatment(treatment: Any, treated: Any, training: Training) -> tuple[tuple[Label, ...], np.ndarray]:
     """The control's label and the treatment's, and which of the rows in use were treated."""
-    given, codes = factorize("treatment", treatment, len(training.used))
+    given, codes = arguments.factorize("treatment", treatment, len(training.used))
     present, codes = np.unique(codes[training.used], return_inverse=True)
     labels = tuple(as_label(label) for label in given[present])
     if len(labels) != 2:
@@ -262,13 +426,3 @@ def _read_treatment(treatment: Any, treated: Any, training: Training) -> tuple[t
             where = title(training.columns[j].name, j)
             raise ValueError(f"X repeats the treatment in {where}, so no effect can be told apart. Drop it.")
     return (labels if position else labels[::-1]), codes == position
-
-
-def _encoded(columns: tuple[Column, ...]) -> tuple[Column, ...]:
-    return tuple(replace(column, name=None, labels_in_arrays=False) for column in columns)
-
-
-def _with_propensity(grid: Grid, chances: np.ndarray) -> Grid:
-    last = make_grid((Column(None),), chances[:, None])
-    columns = _encoded(grid.columns) + last.columns
-    return Grid(columns, grid.cuts + last.cuts, grid.features + last.features, grid.n_rows)

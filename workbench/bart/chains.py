@@ -1,14 +1,16 @@
-"""Runs chains on threads, within the memory there is, with a progress bar and a prompt Ctrl-C."""
+"""Runs a model's chains on threads, within the memory there is, with a progress bar and a prompt Ctrl-C."""
 
-import contextlib
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from pathlib import Path
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from forest_kernels.cores import count_threads
+import numpy as np
+
+from forest_kernels.cores import available_memory, count_threads
+from workbench.bart.models import Data, Model
+from workbench.bart.posterior import assemble
 from workbench.bart.sampler import Sampler
 
 Result = TypeVar("Result")
@@ -18,28 +20,65 @@ _NEGLIGIBLE_BYTES = 50e6
 
 
 class Watch:
-    """A running chain's link to the caller: it reports sweeps, and is told when to give up."""
+    """A running chain's link to the caller: it counts sweeps, and is told when to give up."""
 
-    def __init__(self, n_threads: int, cancelled: threading.Event) -> None:
-        self.n_threads, self.n_done = n_threads, 0
-        self._cancelled = cancelled
-        self._samplers: Sequence[Sampler] = ()
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads, self.n_done, self.is_stopped = n_threads, 0, False
+        self.samplers: list[Sampler] = []
 
-    def sweeps(self, count: int, *samplers: Sampler) -> Iterator[int]:
-        """Like range(count). The samplers are given spare threads, and are stopped even within a sweep."""
-        self._samplers = samplers
-        for sampler in samplers:
-            sampler._chain.state.n_threads = self.n_threads
-        for sweep in range(count):
-            if self._cancelled.is_set():
-                raise CancelledError
-            yield sweep
-            self.n_done += 1
-        self._samplers = ()
+    def begin(self, model: Model, data: Data, rng: np.random.Generator) -> Model:
+        chain = model.begin(replace(data, samplers=self.samplers), rng)
+        for sampler in self.samplers:
+            sampler.set_threads(self.n_threads)
+        return chain
+
+    def sweep(self, chain: Model) -> None:
+        if self.is_stopped:
+            raise CancelledError
+        chain.sweep()
+        self.n_done += 1
 
     def stop(self) -> None:
-        for sampler in self._samplers:
-            sampler._chain.state.stop = True
+        self.is_stopped = True
+        for sampler in tuple(self.samplers):
+            sampler.stop()
+
+
+def run_chain(
+    model: Model, data: Data, n_draws: int, rng: np.random.Generator, watch: Watch
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """What the model keeps, with a record for each output of a forest; and the moves after the burn-in."""
+    chain = watch.begin(model, data, rng)
+    for _ in range(data.n_burn):
+        watch.sweep(chain)
+    burnt, values = chain.forest.moves(), defaultdict(list)
+    for _ in range(n_draws):
+        watch.sweep(chain)
+        forests = {}
+        for name, item in ({"f": chain.forest} | chain.keep()).items():
+            outputs = item if isinstance(item, list) else [item]
+            if isinstance(outputs[0], Sampler):
+                forests[name] = outputs
+                for sampler in outputs:
+                    sampler.keep()
+            else:
+                values[name].append(np.array(item, np.float64))
+    watch.samplers.clear()
+    records = {name: [sampler.record() for sampler in outputs] for name, outputs in forests.items()}
+    moves = {move: np.subtract(counts, burnt[move]) for move, counts in chain.forest.moves().items()}
+    return records | {name: np.array(draws) for name, draws in values.items()}, moves
+
+
+def join(chains: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """A Forest or an array for each name, chain after chain."""
+    kept: dict[str, Any] = {}
+    for name, first in chains[0].items():
+        if isinstance(first, np.ndarray):
+            kept[name] = np.concatenate([chain[name] for chain in chains])
+        else:
+            outputs = [[chain[name][output][1] for chain in chains] for output in range(len(first))]
+            kept[name] = assemble(first[0][0], outputs)
+    return kept
 
 
 def run_chains(
@@ -53,8 +92,7 @@ def run_chains(
     """The result of each chain, of which no more than `at_once` run together."""
     n_threads = count_threads(n_jobs)
     at_once = min(at_once, n_threads, len(chains))
-    cancelled = threading.Event()
-    watches = [Watch(n_threads // at_once, cancelled) for _ in chains]
+    watches = [Watch(n_threads // at_once) for _ in chains]
     pool = ThreadPoolExecutor(at_once)
     try:
         futures = [pool.submit(chain, watch) for chain, watch in zip(chains, watches, strict=True)]
@@ -74,7 +112,6 @@ def run_chains(
                     bar.update(sum(watch.n_done for watch in watches) - bar.n)
         return [future.result() for future in futures]
     finally:
-        cancelled.set()
         for watch in watches:
             watch.stop()
         pool.shutdown(cancel_futures=True)
@@ -93,15 +130,3 @@ def chains_that_fit(n_rows: int, n_features: int, n_trees: int, n_kept: int) -> 
             "Use fewer rows, trees, draws or chains."
         )
     return int((available - shared) // running)
-
-
-def available_memory() -> int:
-    """Free bytes on the machine, or in the container if it has a lower limit."""
-    import psutil
-
-    available = int(psutil.virtual_memory().available)
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-            allowed = int(Path("/sys/fs/cgroup", limit).read_text())
-            available = min(available, allowed - psutil.Process(os.getpid()).memory_info().rss)
-    return available

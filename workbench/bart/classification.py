@@ -1,31 +1,66 @@
 """BARTClassifier."""
 
-from dataclasses import replace
-from typing import Any, Self
+import warnings
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from workbench.bart import arguments
-from workbench.bart.base import Estimator, mcmc_schedule
-from workbench.bart.gibbs import Task
-from workbench.bart.groups import factorize
-from workbench.bart.posterior import assemble, central_interval
-from workbench.forest import Link
-from workbench.tables.labels import as_label
+from workbench.bart.base import Estimator, Training, as_frame
+from workbench.bart.fit import Rows
+from workbench.bart.help import REPEATS, documented
+from workbench.bart.models import Logit, Model, Multinomial, Ordered, Probit
+from workbench.bart.regressor import SEED
+from workbench.forest.checks import require
+from workbench.tables.columns import Column
+from workbench.tables.labels import Unseen, as_label, label_codes, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_CLASSES = 100
+_AS_BYTES = "SMm"  # kinds of class label that JSON would change
+_LOGITS_PER_PROBIT = 5 / 3
 
 
+@documented(
+    ordered="bool\nTreat the labels as levels of one scale, such as poor, fair and good. Their order is that "
+    "of an ordered categorical y, or else sorted."
+)
 class BARTClassifier(ClassifierMixin, Estimator):
-    """Probit BART. docs/fitting.md describes each parameter.
+    """BART for labels of any type, with intervals on their probabilities.
 
-    With k classes there are k - 1 stages, each its own probit fit: stage j asks whether a row that has not
-    stopped at an earlier class passes class j too. The likelihood factors, so the posterior is exact.
+    Two classes are a probit, and more a softmax with a sum of trees for each. Ordered classes share one.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of `predict_proba`'s columns.
+    forest_ : Forest
+        The posterior mean of the trees. For three or more ordered classes it gives the latent score, which
+        `draws_["cuts"]` divide into the classes.
+
+    See Also
+    --------
+    workbench.interpret : partial dependence, importance and the export to ArviZ.
+    BARTRegressor
+
+    Examples
+    --------
+    >>> from workbench import BARTClassifier, load_dataset
+    >>> X = load_dataset("penguins").dropna(subset="sex")
+    >>> y = X.pop("sex")
+    >>> model = BARTClassifier(n_trees=50, random_state=0).fit(X, y)
+    >>> model.classes_.tolist(), model.predict_proba(X).shape
+    (['female', 'male'], (333, 2))
     """
 
     classes_: np.ndarray
+    ordered: bool
+    k: float
 
     def __init__(
         self,
@@ -37,6 +72,7 @@ class BARTClassifier(ClassifierMixin, Estimator):
         random_state: Any = None,
         progress: bool = True,
         *,
+        ordered: bool = False,
         sparse: bool = False,
         n_warm: int = 0,
         feature_weights: Any = None,
@@ -45,60 +81,170 @@ class BARTClassifier(ClassifierMixin, Estimator):
         beta: float = 2.0,
         max_depth: int = 32,
         min_leaf: int = 5,
+        group_scale: float | None = None,
     ) -> None:
         self._store_parameters(locals())
 
+    @documented(sample_weight=REPEATS)
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
-        """Fit P(second class) = Phi(sqrt(weight) * (offset + f(X) + an intercept for each of `groups`))."""
-        scale, schedule = 3 / arguments.between("k", self.k, 1e-6, 1e6), mcmc_schedule(self)
-        training = self._read_training(X, sample_weight, offset, groups)
-        classes, codes = _read_classes(self._read_y(y), training.used)
-        if offset is not None and len(classes) > 2:
-            raise ValueError("offset needs y to have two classes.")
-        whole = self._task(training, codes, training.offset, scale=scale)
-        centres, tasks = zip(*(_stage(whole, stage) for stage in range(len(classes) - 1)), strict=True)
-        kept = self._run(list(tasks), schedule)
-        forest = assemble(whole.grid, [[chain.draws for chain in chains] for chains in kept])
-        labels = tuple(as_label(label) for label in classes)
-        self._adopt(
-            replace(forest, base=np.array(centres), link=Link("probit"), classes=labels), training, kept
-        )
+        """Fit, for two classes, P(second class) = Phi(offset + f(X) + an intercept for each of `groups`).
+
+        Returns
+        -------
+        self
+        """
+        scale = 3 / arguments.between("k", self.k, 1e-6, 1e6)
+        training = self._read_training(X, sample_weight=sample_weight, offset=offset, groups=groups)
+        classes, codes = read_classes(self._read_y(y), training.used)
+        if arguments.one_of("ordered", self.ordered, True, False):
+            classes, codes = _in_order(y, classes, codes)
+        labels, shares = tuple(map(as_label, classes)), np.bincount(codes, training.weights)
+        shares = shares / shares.sum()
+        if len(classes) == 2:
+            codes = codes.astype(bool)
+            model = self._with_groups(probit_model(labels, codes, training), training, scale)
+        elif self.ordered:
+            cuts = special.ndtri(np.cumsum(shares)[:-1].clip(1e-12, 1 - 1e-12)) + training.offset.mean()
+            cuts += 1e-6 * np.arange(len(cuts))  # apart, however rare a class is
+            model = self._with_groups(Ordered(labels, tuple(cuts.tolist())), training, scale)
+        elif offset is None:
+            scale, centres = scale * _LOGITS_PER_PROBIT, np.log(shares.clip(min=1e-12))
+            model = Multinomial(self._with_groups(Logit(), training, scale), labels, tuple(centres.tolist()))
+        else:
+            raise ValueError("offset needs y to have two classes, or ordered ones.")
+        self._run(model, self._data(training, codes, scale=scale), training, self.random_state)
         self.classes_ = classes
         return self
 
+    @property
+    def group_effects_(self) -> np.ndarray:
+        """(draws, groups); for unordered classes (classes - 1, draws, groups), against the first class."""
+        effects = super().group_effects_
+        if effects.ndim == 3 and effects.shape[1] == len(self.classes_):
+            effects = effects[:, 1:] - effects[:, :1]
+        return effects.swapaxes(0, 1) if effects.ndim == 3 else effects
+
+    @property
+    def group_sigma_(self) -> np.ndarray:
+        """The standard deviation between groups, in the shape of `group_effects_` without its last axis."""
+        sigma = super().group_sigma_
+        is_by_class = sigma.ndim == 2 and sigma.shape[1] == len(self.classes_)
+        return np.asarray((np.hypot(sigma[:, 1:], sigma[:, :1]) if is_by_class else sigma).T)
+
+    @documented()
     def predict(self, X: Any, *, offset: Any = None, groups: Any = None) -> np.ndarray:
-        """(rows,): the likeliest label."""
+        """The likeliest label.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         likeliest = self.predict_proba(X, offset=offset, groups=groups).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
+    @documented()
     def predict_proba(self, X: Any, *, offset: Any = None, groups: Any = None) -> np.ndarray:
-        """(rows, classes): each class's posterior mean probability."""
-        shape = (self.posterior_.n_outputs + 1,)
-        return self._summarize(X, offset, groups, shape, lambda _, draws: class_chances(draws).mean(axis=0))
+        """Each class's posterior mean probability.
 
-    def predict_draws(self, X: Any, *, offset: Any = None, groups: Any = None) -> np.ndarray:
-        """Probabilities: (draws, rows) for the second of two classes, else (draws, rows, classes)."""
-        shape = (self.posterior_.n_draws, *self._class_axis())
-        return self._summarize(X, offset, groups, shape, lambda _, draws: _reported(draws), rows_axis=1)
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
+        return self._mean(self._rows(X, offset=offset, groups=groups))
 
+    def _mean(self, rows: Rows) -> np.ndarray:
+        if len(self.classes_) > 2:
+            return super()._mean(rows)
+        return self._fit.gather(rows, lambda draws: _both_chances(draws["f"]), self.n_jobs)
+
+    @documented(kind='"mean" or "observation"\nProbabilities, or new labels.', random_state=SEED)
+    def predict_draws(
+        self, X: Any, kind: str = "mean", *, offset: Any = None, groups: Any = None, random_state: Any = 0
+    ) -> np.ndarray:
+        """Posterior draws, chain after chain.
+
+        Returns
+        -------
+        ndarray
+            (draws, rows) for labels or for the second of two classes, else (draws, rows, classes).
+        """
+        draws = self._draws(self._rows(X, offset=offset, groups=groups), kind, random_state)
+        return draws if kind == "mean" else np.asarray(self.classes_[draws])
+
+    @documented()
     def predict_interval(
         self, X: Any, level: float = 0.95, *, offset: Any = None, groups: Any = None
     ) -> np.ndarray:
-        """For the probabilities: (rows, 2) for the second of two classes, else (rows, classes, 2)."""
-        level = arguments.between("level", level, 0, 1)
-        shape = (*self._class_axis(), 2)
-        return self._summarize(
-            X, offset, groups, shape, lambda _, draws: central_interval(_reported(draws), level)
+        """A central interval for each probability.
+
+        Returns
+        -------
+        ndarray
+            (rows, 2) for the second of two classes, else (rows, classes, 2).
+        """
+        return self._interval(self._rows(X, offset=offset, groups=groups), level, "mean")
+
+    @documented()
+    def predict_table(
+        self, X: Any, level: float = 0.95, *, offset: Any = None, groups: Any = None
+    ) -> "pd.DataFrame":
+        """The likeliest label, and every probability with its interval, as the command line prints them.
+
+        Returns
+        -------
+        DataFrame
+            `prediction`, then `probability_LABEL`, `low_LABEL` and `high_LABEL` for each class.
+        """
+        rows = self._rows(X, offset=offset, groups=groups)
+        chances, ends = self._mean(rows), self._interval(rows, level, "mean")
+        found = {"prediction": self.classes_[chances.argmax(axis=1)]}
+        found |= {f"probability_{label}": own for label, own in zip(self.classes_, chances.T, strict=True)}
+        by_class = (1 - ends[:, ::-1], ends) if ends.ndim == 2 else ends.swapaxes(0, 1)
+        for label, interval in zip(self.classes_, by_class, strict=True):
+            found[f"low_{label}"], found[f"high_{label}"] = interval.T
+        return as_frame(found, X)
+
+    @documented(sample_weight="array of shape (rows,)\nEach row's weight in the score.")
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> float:
+        """The share of the rows whose label `predict` gets right."""
+        found = self.predict(X, offset=offset, groups=groups)
+        return float(accuracy_score(y, found, sample_weight=sample_weight))
+
+    def _observed(self, y: Any, used: np.ndarray) -> np.ndarray:
+        return class_positions(self.model_, y, used)
+
+    def _saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        dtype = self.classes_.dtype.newbyteorder("<")
+        arrays = {"classes": self.classes_.astype(dtype).view(np.uint8)} if dtype.kind in _AS_BYTES else {}
+        return {"class_dtype": dtype.str}, arrays
+
+    def _restore(self, model: Model, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        dtype, labels = np.dtype(header["class_dtype"]), model.classes
+        require(dtype.kind in "biufOU" + _AS_BYTES and dtype.itemsize < 1e6, f"its classes cannot be {dtype}")
+        self.classes_ = (
+            arrays.pop("classes").view(dtype) if dtype.kind in _AS_BYTES else np.array(labels, dtype)
         )
-
-    def _class_axis(self) -> tuple[int, ...]:
-        return () if len(self.classes_) == 2 else (len(self.classes_),)
+        require(tuple(map(as_label, self.classes_)) == labels, f"its classes cannot be {dtype}")
 
 
-def _read_classes(y: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    labels, codes = factorize("y", y, len(used))
+def _both_chances(scores: np.ndarray) -> np.ndarray:
+    tail = special.ndtr(-np.abs(scores))  # the smaller side, which 1 - p would round to 0
+    sides = (np.where(scores > 0, tail, 1 - tail), np.where(scores > 0, 1 - tail, tail))
+    return np.stack([side.mean(axis=0) for side in sides], axis=-1)
+
+
+def probit_model(labels: tuple[Any, ...], positive: np.ndarray, training: Training) -> Probit:
+    share = np.clip(np.average(positive, weights=training.weights), 1e-12, 1 - 1e-12)
+    return Probit(labels, float(special.ndtri(share) - training.offset.mean()))
+
+
+def read_classes(y: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels of the rows in use, and each such row's position among them."""
+    labels, codes = arguments.factorize("y", y, len(used))
     if y.dtype.kind in "fc":
         arguments.refuse_rows(np.isinf(y), "y is infinite")
         if y.dtype.kind == "c" or (labels % 1).any():
@@ -110,32 +256,29 @@ def _read_classes(y: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return labels[present], codes
 
 
-def _stage(whole: Task, stage: int) -> tuple[float, Task]:
-    """The rows that reach a class and whether they pass it, and the probit of the share that does."""
-    rows = np.flatnonzero(whole.target >= stage)
-    passes = whole.target[rows] > stage
-    centre = float(special.ndtri(passes.mean()) - whole.offset.mean())
-    return centre, replace(
-        whole,
-        grid=whole.grid.take(rows) if stage else whole.grid,
-        target=passes,
-        offset=whole.offset[rows] + centre,
-        weights=None if whole.weights is None else whole.weights[rows],
-        groups=None if whole.groups is None else whole.groups[rows],
-    )
+def class_positions(model: Model, y: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Of the rows in use, among a fitted model's classes."""
+    labels, codes = arguments.factorize("y", y[used], int(used.sum()))
+    positions = label_codes(Column("y", "category", model.classes, unseen="error"), 0, labels, Unseen())[
+        codes
+    ]
+    arguments.refuse_rows(np.isnan(positions), "y is missing")
+    return np.asarray(positions)
 
 
-def class_chances(latent: np.ndarray) -> np.ndarray:
-    """(draws, rows, classes) from (stages, draws, rows)."""
-    chances = np.empty((*latent.shape[1:], len(latent) + 1))
-    reached = np.ones(latent.shape[1:])
-    for stage, score in enumerate(latent):
-        tail = special.ndtr(-np.abs(score))  # the smaller side, which 1 - p would round to 0
-        chances[..., stage] = reached * np.where(score > 0, tail, 1 - tail)
-        reached *= np.where(score > 0, 1 - tail, tail)
-    chances[..., -1] = reached
-    return chances
+def _in_order(y: Any, classes: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    import pandas as pd
 
-
-def _reported(latent: np.ndarray) -> np.ndarray:
-    return special.ndtr(latent[0]) if len(latent) == 1 else class_chances(latent)
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        order = np.argsort(dtype.categories.get_indexer(classes))
+        return classes[order], np.argsort(order)[codes]
+    if len(classes) > 2 and isinstance(classes[0], str | bytes):
+        warnings.warn(
+            f"y has no order of its own, so its labels are taken as {listed(classes.tolist(), 8)}. "
+            "To give one, pass pd.Categorical(y, categories=[...], ordered=True).",
+            stacklevel=3,
+        )
+    return classes, codes

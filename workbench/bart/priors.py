@@ -7,6 +7,7 @@ from scipy import special
 
 from workbench.bart import arguments
 from workbench.tables.columns import Column
+from workbench.tables.labels import find_names
 
 _MAX_REGRESSORS = 1000  # past this, least squares would cost more than the fit
 _BLOCK_CELLS = 500_000
@@ -46,20 +47,22 @@ def noise_prior(guess: float, nu: float, q: float) -> tuple[float, float]:
     return nu / 2, guess**2 * float(special.chdtri(nu, q)) / 2
 
 
-def read_feature_weights(given: Any, columns: tuple[Column, ...]) -> np.ndarray:
+def read_feature_weights(
+    given: Any, columns: tuple[Column, ...], parameter: str = "feature_weights"
+) -> np.ndarray:
     """One weight for each column, from None, a sequence, or a mapping of names (the others get 1)."""
     if given is None:
         return np.ones(len(columns))
     if hasattr(given, "keys"):
-        names = [column.name for column in columns]
-        if unknown := [name for name in given.keys() if name not in names]:  # noqa: SIM118 (also a Series)
-            raise ValueError(f"feature_weights names columns that X does not have: {unknown}.")
-        given = [given.get(name, 1) for name in names]
+        names = [str(column.name) for column in columns]
+        positions = find_names([str(name) for name, _ in given.items()], names, parameter=parameter)
+        by_position = dict(zip(positions, (weight for _, weight in given.items()), strict=True))
+        given = [by_position.get(j, 1) for j in range(len(names))]
     if np.shape(given) != (len(columns),):
-        raise ValueError(f"feature_weights must hold one weight for each of the {len(columns)} columns.")
-    weights = arguments.precisions("feature_weights", given, len(columns))
+        raise ValueError(f"{parameter} must hold one weight for each of the {len(columns)} columns.")
+    weights = arguments.precisions(parameter, given, len(columns))
     if not weights.any():
-        raise ValueError("feature_weights must not all be zero.")
+        raise ValueError(f"{parameter} must not all be zero.")
     return weights
 
 

@@ -5,25 +5,66 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
-from sklearn.base import RegressorMixin
 
 from workbench.bart import arguments
-from workbench.bart.base import Estimator, Training, mcmc_schedule
-from workbench.bart.gibbs import Schedule
-from workbench.bart.posterior import assemble, central_interval
+from workbench.bart.base import Training
+from workbench.bart.help import documented
+from workbench.bart.models import Data, Draws, Normal
+from workbench.bart.models.protocol import layers
 from workbench.bart.priors import noise_guess, noise_prior
-from workbench.forest import Link
+from workbench.bart.regressor import Regressor
+from workbench.bart.trials import noise_varies
 
-_NOISE_POINTS = 2000  # at least this many stand for the noise in an observation's interval
 _FAR_OUT = 1e4  # times the range of the middle 90% of y
 
 
-class Regressor(RegressorMixin, Estimator):
-    nu: float
-    q: float
-    sigma_: np.ndarray
+def normal_model(
+    given: np.ndarray, training: Training, is_log: bool = False, has_t_tails: bool = False
+) -> tuple[Normal, np.ndarray, Training]:
+    """The model, and y and the rows as its chains see them: y with mean 0 and range 1, and weights up to 1.
 
+    Under t tails the mean and range are those of y with its outliers drawn in. A range of 0 zeroes the fit.
+    """
+    y = arguments.numbers("y", given, len(training.used))
+    if is_log:
+        arguments.refuse_rows((y <= 0) & training.used, 'transform="log" needs y above 0, and it is not')
+    y = (np.log(y[training.used]) if is_log else y[training.used]) - training.offset
+    low, high = np.quantile(y, [0.05, 0.95])
+    far = np.zeros(len(training.used), bool)
+    far[training.used] = np.maximum(low - y, y - high) > _FAR_OUT * (high - low)
+    if high > low and far.any() and not has_t_tails:
+        problem = (
+            f"y is far from all its other values in {arguments.name_rows(far)}, which will swamp the fit."
+        )
+        warnings.warn(
+            f'{problem} Correct or drop such rows, or try transform="log" or tails="t".', stacklevel=3
+        )
+    usual = _drawn_in(y) if has_t_tails else y
+    span = float(np.ptp(usual))
+    model = Normal(float(usual.mean() if span else y[0]), span, is_log, has_t_tails=has_t_tails)
+    if (weights := training.weights) is not None:
+        model = replace(model, top_weight=float(weights.max()), typical_weight=float(np.median(weights)))
+        weights = weights / model.top_weight
+    target = (y - model.centre) / (span or 1)
+    return model, target, replace(training, weights=weights, offset=np.zeros(len(y)))
+
+
+def _drawn_in(y: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(y, [0.05, 0.95])
+    return y.clip(low - (high - low) / 2, high + (high - low) / 2) if high > low else y
+
+
+def sigma_keywords(
+    estimator: Any, model: Normal, regressors: np.ndarray, y: np.ndarray, weights: Any
+) -> dict:
+    """Where the Sampler's sigma starts, and its prior."""
+    nu, q = arguments.between("nu", estimator.nu), arguments.between("q", estimator.q, 0, 1)
+    usual = _drawn_in(y) if model.has_t_tails else y
+    guess = max(noise_guess(regressors, usual, weights), 1e-60) if model.unit else 1.0
+    return {"sigma": guess, "sigma_prior": noise_prior(guess, nu, q)}
+
+
+class NormalRegressor(Regressor):
     # scikit-learn takes anything with a `transform` attribute for a transformer, so None stays hidden.
     @property
     def transform(self) -> str:
@@ -38,117 +79,107 @@ class Regressor(RegressorMixin, Estimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self._get_param_names()}
 
-    def _plan(self, target: np.ndarray, n_columns: int) -> tuple[float, Schedule]:
-        """The prior standard deviation of f for a target of range 1, and the sweeps to make."""
+    @property
+    def sigma_(self) -> np.ndarray:
+        """(n_chains, n_draws): the noise's scale at a weight of 1; if it varies, its geometric mean."""
+        return self.draws_["sigma"]
+
+    def _prior(self, y: np.ndarray) -> dict[str, Any]:
+        """The Sampler's keywords for the trees, for a y of range 1."""
         raise NotImplementedError
 
+    def _noise_varies(self, model: Normal, data: Data, training: Training) -> bool:
+        return False
+
+    @documented()
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> Self:
         """Fit y = offset + f(X) + a random intercept for each of `groups` + noise.
 
-        `sample_weight` is a precision: a row's noise has variance sigma^2 / weight.
         With transform="log", all of this holds for log y.
+
+        Returns
+        -------
+        self
         """
-        is_log = arguments.one_of("transform", vars(self)["transform"], None, "log") == "log"
-        nu, q = arguments.between("nu", self.nu), arguments.between("q", self.q, 0, 1)
-        training = self._read_training(X, sample_weight, offset, groups)
-        target, centre, span = standardize(self._read_y(y), training, is_log)
-        scale, schedule = self._plan(target, len(training.columns))
-
-        # The chains see weights of at most 1, whatever their units.
-        top_weight = 1.0 if training.weights is None else training.weights.max()
-        if training.weights is not None:
-            training = replace(training, weights=training.weights / top_weight)
-        guess = max(noise_guess(training.matrix, target, training.weights), 1e-60) if span else 1.0
-        prior = {"scale": scale, "sigma": guess, "sigma_prior": noise_prior(guess, nu, q)}
-        task = self._task(training, target, np.zeros(len(target)), **prior)
-        kept = self._run([task], schedule)
-
-        forest = assemble(task.grid, [[chain.draws for chain in kept[0]]], span)
-        forest = replace(forest, base=np.array([centre]), link=Link("exp" if is_log else "identity"))
-        self._adopt(forest, training, kept, span)
-        self.sigma_ = np.array([chain.draws.sigma for chain in kept[0]]) * span * np.sqrt(top_weight)
+        settings = vars(self)
+        is_log = arguments.one_of("transform", settings["transform"], None, "log") == "log"
+        has_t_tails = arguments.one_of("tails", settings.get("tails", "normal"), "normal", "t") == "t"
+        training = self._read_training(X, sample_weight=sample_weight, offset=offset, groups=groups)
+        model, target, training = normal_model(self._read_y(y), training, is_log, has_t_tails)
+        prior = self._prior(target) | sigma_keywords(self, model, training.matrix, target, training.weights)
+        data = self._data(training, target, **prior)
+        model = replace(model, varies=self._noise_varies(model, data, training))
+        self._run(self._with_groups(model, training, prior["scale"]), data, training, self.random_state)
         return self
 
-    def _in_units(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(values) if self.posterior_.link.name == "exp" else values
+    @documented()
+    def predict(self, X: Any, *, offset: Any = None, groups: Any = None) -> np.ndarray:  # type: ignore[override]
+        """The posterior mean. With transform="log" it is exp(mean of log y): a typical y, below the mean.
 
-    def predict(self, X: Any, *, offset: Any = None, groups: Any = None) -> np.ndarray:
-        """(rows,): the posterior mean. With transform="log" it is exp(mean of log y), a typical y."""
+        Returns
+        -------
+        ndarray of shape (rows,)
+
+        See Also
+        --------
+        predict_interval, predict_draws
+        """
         table = self._table(X)
-        mean = self._posterior.mean(table, self.n_jobs)
-        if offset is not None:
-            mean += arguments.numbers("offset", offset, len(mean))
-        if (codes := self._group_codes(groups, len(mean))) is not None:
-            mean += self._fitted_intercepts().means()[0, codes]
-        return self._in_units(mean)
+        terms = self._mean_terms(self._given(table, offset=offset, groups=groups))
+        mean = self._fit.posteriors["f"].mean(table, self.n_jobs) + terms
+        return np.asarray(np.exp(mean) if self.posterior_.link.name == "exp" else mean)
 
-    def predict_draws(self, X: Any, *, offset: Any = None, groups: Any = None) -> np.ndarray:
-        """(n_chains * n_draws, rows): f, chain after chain, in the units of y."""
-        shape = (self.posterior_.n_draws,)
-        return self._summarize(
-            X, offset, groups, shape, lambda _, draws: self._in_units(draws[0]), rows_axis=1
-        )
+    @documented()
+    def predict_sigma(self, X: Any, *, sample_weight: Any = None) -> np.ndarray:
+        """The posterior mean of the noise's standard deviation at each row; with t tails, of its scale.
 
-    def predict_interval(
-        self,
-        X: Any,
-        level: float = 0.95,
-        kind: str = "mean",
-        *,
-        offset: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
-    ) -> np.ndarray:
-        """(rows, 2): a central interval for f or, with kind="observation", for a new y of that weight."""
-        level = arguments.between("level", level, 0, 1)
-        is_mean = arguments.one_of("kind", kind, "mean", "observation") == "mean"
-        table = self._table(X)
-        weights = arguments.precisions(
-            "sample_weight", 1 if sample_weight is None else sample_weight, len(table)
-        )
-        arguments.refuse_rows(weights == 0, "sample_weight is zero")
-        noise = _even_noise(self.sigma_.ravel(), level)[..., None]
+        It is in the units of y, or of log y under transform="log".
 
-        def interval(rows: slice, draws: np.ndarray) -> np.ndarray:
-            values = draws[0] if is_mean else np.concatenate(draws + noise / np.sqrt(weights[rows]))
-            return self._in_units(central_interval(values, level))
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        rows, normal = self._rows(X, sample_weight=sample_weight), layers(self.model_)[0]
+        assert isinstance(normal, Normal)
+        self._refuse_zero_weights(rows)
 
-        return self._summarize(table, offset, groups, (2,), interval)
+        def mean(draws: Draws) -> np.ndarray:
+            return np.broadcast_to(normal.sigma(draws).mean(axis=0), len(draws.matrix))
+
+        return self._fit.gather(rows, mean, self.n_jobs)
 
 
-def _even_noise(sigma: np.ndarray, level: float) -> np.ndarray:
-    """(repeats, draws) of noise. Shuffled normal quantiles vary less than random ones, and never change."""
-    repeats = int(np.ceil(np.clip(40 / (1 - level), _NOISE_POINTS, 20 * _NOISE_POINTS) / len(sigma)))
-    count = repeats * len(sigma)
-    quantiles = special.ndtri(np.linspace(0, 1, count).clip(0.5 / count, 1 - 0.5 / count))
-    return np.asarray(np.random.RandomState(0).permutation(quantiles).reshape(repeats, -1) * sigma)
+@documented()
+class BARTRegressor(NormalRegressor):
+    """Bayesian additive regression trees: a flexible fit of a number, with intervals, sampled by MCMC.
 
+    Attributes
+    ----------
+    sigma_ : ndarray of shape (n_chains, n_draws)
+        The noise's standard deviation, in the units of y.
+    noise_ : "constant" or "varying"
+    forest_ : Forest
+        The posterior mean, to score quickly or export as C. `posterior_` holds every draw.
 
-def standardize(given: np.ndarray, training: Training, is_log: bool) -> tuple[np.ndarray, float, float]:
-    """The target with mean 0 and range 1, and its mean and range. A constant's range of 0 zeroes the fit."""
-    y = arguments.numbers("y", given, len(training.used))
-    if is_log:
-        arguments.refuse_rows((y <= 0) & training.used, 'transform="log" needs y above 0, and it is not')
-    y = (np.log(y[training.used]) if is_log else y[training.used]) - training.offset
-    span = float(np.ptp(y))
-    if span == 0:
-        return np.zeros(len(y)), float(y[0]), 0.0
-    low, high = np.quantile(y, [0.05, 0.95])
-    far = np.zeros(len(training.used), bool)
-    far[training.used] = np.maximum(low - y, y - high) > _FAR_OUT * (high - low)
-    if high > low and far.any():
-        problem = (
-            f"y is far from all its other values in {arguments.name_rows(far)}, which will swamp the fit."
-        )
-        warnings.warn(f'{problem} Correct or drop such rows, or try transform="log".', stacklevel=3)
-    centre = float(y.mean())
-    return (y - centre) / span, centre, span
+    See Also
+    --------
+    workbench.interpret : partial dependence, importance and the export to ArviZ.
+    XBARTRegressor, BARTClassifier, BARTCountRegressor, BARTSurvival, BCFRegressor
 
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, load_dataset
+    >>> X = load_dataset("penguins").dropna(subset="body_mass_g")
+    >>> y = X.pop("body_mass_g")
+    >>> model = BARTRegressor(n_trees=50, random_state=0).fit(X, y)
+    >>> model.predict_interval(X, level=0.9, kind="observation").shape
+    (342, 2)
+    """
 
-class BARTRegressor(Regressor):
-    """Bayesian additive regression trees, sampled by MCMC. docs/fitting.md describes each parameter."""
+    noise: str
+    k: float
 
     def __init__(
         self,
@@ -160,6 +191,8 @@ class BARTRegressor(Regressor):
         random_state: Any = None,
         progress: bool = True,
         *,
+        noise: str = "constant",
+        tails: str = "normal",
         transform: str | None = None,
         sparse: bool = False,
         n_warm: int = 0,
@@ -171,15 +204,50 @@ class BARTRegressor(Regressor):
         beta: float = 2.0,
         max_depth: int = 32,
         min_leaf: int = 5,
+        group_scale: float | None = None,
     ) -> None:
         self._store_parameters(locals())
 
-    def _plan(self, target: np.ndarray, n_columns: int) -> tuple[float, Schedule]:
-        return 0.5 / arguments.between("k", self.k, 1e-6, 1e6), mcmc_schedule(self)
+    @property
+    def noise_(self) -> str:
+        """The noise that was fitted: "constant" or "varying"."""
+        return "varying" if "h_mean" in self.draws_ else "constant"
+
+    def _prior(self, y: np.ndarray) -> dict[str, Any]:
+        return {"scale": 0.5 / arguments.between("k", self.k, 1e-6, 1e6)}
+
+    def _noise_varies(self, model: Normal, data: Data, training: Training) -> bool:
+        if arguments.one_of("noise", self.noise, "constant", "varying", "auto") != "auto" or not model.unit:
+            return self.noise == "varying" and model.unit > 0
+        grouped = self._with_groups(model, training, data.prior["scale"])
+        return noise_varies(grouped, data, arguments.streams(self.random_state, self.n_chains + 1)[-1])
 
 
-class XBARTRegressor(Regressor):
-    """Regrows each tree from its root. Sweeps are not posterior draws: intervals are approximate."""
+@documented(
+    n_burn="int\nRegrowings of every tree that each chain drops at its start.",
+    n_draws="int\nRegrowings that each chain keeps.",
+    n_chains="int\nThe number of chains.",
+)
+class XBARTRegressor(NormalRegressor):
+    """BART's trees, regrown from their roots: a point prediction from few sweeps.
+
+    The sweeps are not posterior draws, so its intervals are approximate.
+
+    See Also
+    --------
+    BARTRegressor : the same methods and attributes, with exact intervals.
+
+    Examples
+    --------
+    >>> from workbench import XBARTRegressor, load_dataset
+    >>> X = load_dataset("penguins").dropna(subset="body_mass_g")
+    >>> y = X.pop("body_mass_g")
+    >>> XBARTRegressor(random_state=0).fit(X, y).score(X, y) > 0.8
+    True
+    """
+
+    max_features: int | None
+    draw_features: str
 
     def __init__(
         self,
@@ -201,17 +269,17 @@ class XBARTRegressor(Regressor):
         beta: float = 2.0,
         max_depth: int = 32,
         min_leaf: int = 5,
+        group_scale: float | None = None,
     ) -> None:
         self._store_parameters(locals())
 
-    def _plan(self, target: np.ndarray, n_columns: int) -> tuple[float, Schedule]:
+    def _prior(self, y: np.ndarray) -> dict[str, Any]:
         arguments.whole("min_leaf", self.min_leaf, 1)
-        scale = float(target.std()) or 1.0
-        options: dict[str, float] = {
-            "draw_per_node": arguments.one_of("draw_features", self.draw_features, "tree", "node") == "node",
-            "tau_shape": 1.5,
-            "tau_scale": 0.25 * scale**2 / self.n_trees,
+        scale = float(y.std()) or 1.0
+        return {
+            "scale": scale,
+            "scale_prior": (1.5, 0.25 * scale**2),
+            "n_warm": self.n_burn + self.n_draws,
+            "max_features": self.max_features,
+            "draw_features": self.draw_features,
         }
-        if self.max_features is not None:
-            options["features_drawn"] = min(arguments.whole("max_features", self.max_features, 1), n_columns)
-        return scale, Schedule(self.n_burn + self.n_draws, self.n_burn, self.n_draws, options=options)

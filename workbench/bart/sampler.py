@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from forest_kernels.sampler import MAX_DEPTH, MAX_ROWS, Chain
+from forest_kernels.sampler import MAX_DEPTH, MAX_ROWS, Chain, Draws
 from workbench.bart import arguments
 from workbench.bart.grid import Grid, make_grid
+from workbench.bart.help import documented
 from workbench.bart.posterior import Posterior, assemble
 from workbench.bart.priors import SparsePrior, read_feature_weights
 from workbench.forest import Forest
@@ -15,12 +16,33 @@ from workbench.tables.encode import encode, learn_columns
 MAX_TREES = 100_000
 
 
+@documented(
+    scale="float\nThe prior standard deviation of f, whose prior mean is 0. It can be set between steps.",
+    sigma="float\nThe noise's standard deviation. It can be set between steps.",
+    sigma_prior="(shape, scale) or None\nAn inverse gamma on sigma squared. Each step then draws sigma.",
+    scale_prior="(shape, scale) or None\nThe same for `scale` squared.",
+    n_warm="int\nThe first steps, which regrow each tree from its root.",
+    sparse_from="int or None\nFrom this step on, counting from 0, each also draws the features' weights.",
+)
 class Sampler:
     """One chain for f in  response = f(X) + noise,  where the noise has variance sigma^2 / weight.
 
-    Nothing is centred, scaled or learnt from the response: f is a sum of `n_trees` trees with prior mean 0
-    and prior standard deviation `scale`. Sigma stays as it is set, unless `sigma_prior` gives the shape and
-    scale of an inverse-gamma prior on its square; then each step ends by drawing it.
+    Nothing is centred, scaled or learnt from the response. Step it from your own Gibbs loop.
+
+    See Also
+    --------
+    Model : the same loop, given chains on threads, intervals, diagnostics and saving.
+
+    Examples
+    --------
+    >>> from workbench.bart import Sampler
+    >>> x = np.arange(100.0)[:, None]
+    >>> forest = Sampler(x, n_trees=10, sigma=0.1, random_state=0)
+    >>> forest.set_response(x[:, 0] >= 50)
+    >>> forest.step(200)
+    >>> forest.keep()
+    >>> forest.predict_draws([[0], [99]]).round().astype(int).tolist()
+    [[0, 1]]
     """
 
     def __init__(
@@ -31,11 +53,16 @@ class Sampler:
         scale: float = 1.0,
         sigma: float = 1.0,
         sigma_prior: tuple[float, float] | None = None,
+        scale_prior: tuple[float, float] | None = None,
         alpha: float = 0.95,
         beta: float = 2.0,
         max_depth: int = 32,
         min_leaf: int = 5,
         feature_weights: Any = None,
+        n_warm: int = 0,
+        sparse_from: int | None = None,
+        max_features: int | None = None,
+        draw_features: str = "tree",
         random_state: Any = None,
     ) -> None:
         if not isinstance(X, Grid):
@@ -55,19 +82,26 @@ class Sampler:
             beta=arguments.between("beta", beta, 0, 100, closed=True),
             seed=int(self._rng.integers(2**63)),
         )
-        self.scale, self.sigma = scale, sigma
+        self.scale, self.sigma, state = scale, sigma, self._chain.state
         if sigma_prior is not None:
-            state = self._chain.state
-            state.sigma_shape, state.sigma_scale = (
-                arguments.between("sigma_prior", x, 0, 1e300) for x in sigma_prior
-            )
+            state.sigma_shape, state.sigma_scale = _inverse_gamma("sigma_prior", sigma_prior)
+        if scale_prior is not None:
+            state.tau_shape, total = _inverse_gamma("scale_prior", scale_prior)
+            state.tau_scale = total / n_trees
+        if max_features is not None:
+            state.features_drawn = min(arguments.whole("max_features", max_features, 1), len(X.columns))
+        state.draw_per_node = arguments.one_of("draw_features", draw_features, "tree", "node") == "node"
         weights = read_feature_weights(feature_weights, X.columns)
         self._feature_weights = weights * [feature.can_split for feature in X.features]
         self._chain.set_feature_weights(self._feature_weights)
+        self._n_steps, self._n_warm = 0, arguments.whole("n_warm", n_warm, 0)
+        self._sparse_from = np.inf if sparse_from is None else arguments.whole("sparse_from", sparse_from, 0)
         self._sparse_prior: SparsePrior | None = None
+        self._weights: np.ndarray | None = None
 
     @property
     def sigma(self) -> float:
+        """The noise's standard deviation at a weight of 1."""
         return float(np.sqrt(self._chain.state.sigma2))
 
     @sigma.setter
@@ -76,24 +110,55 @@ class Sampler:
 
     @property
     def scale(self) -> float:
+        """The prior standard deviation of f."""
         return float(np.sqrt(self._chain.state.tau * self._chain.n_trees))
 
     @scale.setter
     def scale(self, value: float) -> None:
         self._chain.state.tau = arguments.between("scale", value) ** 2 / self._chain.n_trees
 
+    @property
+    def response(self) -> np.ndarray:
+        """(rows,): what the trees are being fitted to."""
+        return self._chain.response()
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """What `set_weights` was last given."""
+        return self._weights
+
     def set_response(self, response: Any) -> None:
+        """Give each row the value that the next steps fit."""
         self._chain.set_response(arguments.numbers("response", response, self._grid.n_rows))
+
+    def set_probit_response(self, positive: Any, offset: Any) -> None:
+        """Draw the response as the latent values of P(positive) = Phi(offset + f), less the offset.
+
+        Both hold a value for each row. Leave sigma at 1, and set no weights.
+        """
+        self._chain.draw_latent(positive, arguments.numbers("offset", offset, self._grid.n_rows))
 
     def set_weights(self, weights: Any) -> None:
         """Each row's precision, or None for all 1. A row of weight 0 still counts toward `min_leaf`."""
         n_rows = self._grid.n_rows
-        self._chain.set_weights(None if weights is None else arguments.precisions("weights", weights, n_rows))
+        self._weights = None if weights is None else arguments.precisions("weights", weights, n_rows)
+        self._chain.set_weights(self._weights)
+
+    def set_threads(self, n_threads: int) -> None:
+        """Let a step share its work among this many threads, where that pays. The draws stay the same."""
+        self._chain.state.n_threads = arguments.whole("n_threads", n_threads, 1)
 
     def step(self, n_sweeps: int = 1, *, from_root: bool = False) -> None:
-        """Update every tree by MCMC or, with `from_root`, regrow it as XBART does."""
+        """Update every tree `n_sweeps` times by MCMC or, with `from_root`, regrow it as XBART does."""
         for _ in range(arguments.whole("n_sweeps", n_sweeps, 0)):  # one at a time, so that Ctrl-C is heard
-            self._chain.run(from_root=bool(from_root))
+            self._chain.run(from_root=bool(from_root) or self._n_steps < self._n_warm)
+            if self._n_steps >= self._sparse_from:
+                self.step_feature_weights()
+            self._n_steps += 1
+
+    def stop(self) -> None:
+        """From any thread: end the running step early, and make later ones do nothing."""
+        self._chain.state.stop = True
 
     def step_feature_weights(self) -> None:
         """Draw the features' weights under the sparse prior. Call it after every step, to use that prior."""
@@ -102,21 +167,34 @@ class Sampler:
         self._sparse_prior = self._sparse_prior or SparsePrior(self._feature_weights)
         self._chain.set_feature_weights(self._sparse_prior.draw(*self._chain.count_splits(), self._rng))
 
+    def moves(self) -> dict[str, tuple[int, int]]:
+        """How often each kind of move has been proposed, and accepted, since the first step."""
+        return self._chain.move_counts()
+
     def fitted(self) -> np.ndarray:
-        """The current f on the training rows."""
+        """(rows,): the current f on the training rows."""
         return self._chain.fit()
 
     def keep(self) -> None:
         """Add the current trees to the posterior."""
         self._chain.keep()
 
+    def record(self) -> tuple[Grid, Draws]:
+        """The kept draws as the kernel holds them, to be joined with other chains'. See `posterior`."""
+        return self._grid, self._chain.draws()
+
     def posterior(self) -> Forest:
         """The kept draws, as a Forest with a draw axis. Its `predict` gives their mean."""
-        draws = self._chain.draws()
+        grid, draws = self.record()
         if not len(draws.sigma):
             raise ValueError("No draw has been kept: call keep() first.")
-        return assemble(self._grid, [[draws]])
+        return assemble(grid, [[draws]])
 
     def predict_draws(self, X: Any) -> np.ndarray:
-        """(kept draws, rows): f on new rows."""
+        """(kept draws, rows): f on the rows of X."""
         return Posterior(self.posterior()).draws(encode(self._grid.columns, X))[0]
+
+
+def _inverse_gamma(name: str, given: tuple[float, float]) -> tuple[float, float]:
+    shape, scale = (arguments.between(name, number, 0, 1e300) for number in given)
+    return shape, scale

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.bart import arguments
+from workbench.bart.fit import Rows
 from workbench.interpret.fitted import Fitted, sample_rows
 from workbench.interpret.inclusion import split_counts
 from workbench.interpret.summary import Summary, summarize, with_band
@@ -29,13 +30,12 @@ def additive_summary(
     factor. `attrs` has `r2`, `r2_low` and `r2_high`: the share of a draw's variance that the curves explain.
     """
     fitted = Fitted(model, level)
-    matrix, columns = fitted.rows(X), fitted.forest.columns
+    matrix, columns = fitted.rows(X), fitted.columns
     matrix = matrix[sample_rows(len(matrix), max_rows)]
     n_points = arguments.whole("n_points", n_points, 2, 100)
     if features is None:
-        chosen = np.argsort(-split_counts(fitted.forest).sum(axis=0), kind="stable")[
-            :_MOST_BY_DEFAULT
-        ].tolist()
+        splits = split_counts(fitted.forest).sum(axis=0)[: len(columns)]
+        chosen = np.argsort(-splits, kind="stable")[:_MOST_BY_DEFAULT].tolist()
     else:
         chosen = list(dict.fromkeys(map(fitted.position, features if np.ndim(features) else [features])))
     if not chosen:
@@ -76,8 +76,7 @@ def _project(fitted: Fitted, matrix: np.ndarray, design: np.ndarray) -> tuple[np
     sums: Any = 0
     squares: Any = 0
     origin = None
-    for rows, scores in fitted.scores(matrix):
-        figures = fitted.figures(scores)
+    for rows, figures in fitted.each_block(Rows(matrix)):
         origin = (
             figures[:, :1].copy() if origin is None else origin
         )  # or a large mean would swamp the squares

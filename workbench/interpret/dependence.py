@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from forest_kernels.draws import TILE
 from workbench.bart import arguments
+from workbench.bart.fit import Rows, some_trees
 from workbench.bart.posterior import Posterior
 from workbench.forest import Forest
 from workbench.forest.shapes import slices, starts
@@ -20,7 +21,6 @@ from workbench.interpret.units import decode, is_discrete, typical_values
 from workbench.tables.encode import encode
 
 MAX_POINTS = 10_000
-_CLASSIFIER_ROWS = 512
 _POINTS_AT_ONCE = 64
 _TAKEN_NAMES = ("row", "class", "mean", "mean_low", "mean_high")
 
@@ -44,17 +44,18 @@ def partial_dependence(
     fitted = Fitted(model, level)
     matrix = fitted.rows(X)
     chosen, points, cases, facts = _points(fitted, matrix, features, values, n_points)
-    max_rows = _CLASSIFIER_ROWS if max_rows is None and fitted.is_classifier else max_rows
-    matrix, forest = matrix[sample_rows(len(matrix), max_rows)], fitted.forest
+    averages_trees = fitted.fit.model.averages_trees
+    max_rows = fitted.fit.model.explained_rows if max_rows is None and not averages_trees else max_rows
+    matrix, n_draws = matrix[sample_rows(len(matrix), max_rows)], fitted.forest.n_draws
     if max_draws is not None:
-        step = -(-forest.n_draws // arguments.whole("max_draws", max_draws, 1))
-        forest = _some_trees(forest, np.arange(forest.tree_shape.size).reshape(forest.n_draws, -1)[::step])
-    if fitted.is_classifier:  # a mean of probabilities is not a sum over trees
-        figures = np.zeros((forest.n_draws, len(points), len(fitted.classes or [None])))
-        for _, point, scores in _scores_by_row(forest, matrix, chosen, points):
-            figures[:, point] += fitted.figures(scores).sum(axis=1) / len(matrix)
-    else:
-        figures = _mean_scores(forest, matrix, chosen, points)[..., None]
+        step = -(-n_draws // arguments.whole("max_draws", max_draws, 1))
+        fitted.fit = fitted.fit.take(np.arange(0, n_draws, step)) if step > 1 else fitted.fit
+    if averages_trees:
+        figures = _mean_scores(fitted.forest, matrix, chosen, points)[..., None]
+    else:  # a mean of probabilities is not a sum over trees
+        figures = np.zeros((fitted.forest.n_draws, len(points), len(fitted.classes or [None])))
+        for _, point, found in _figures_by_row(fitted, matrix, chosen, points):
+            figures[:, point] += found.sum(axis=1) / len(matrix)
     return summarize(fitted.table(cases, fitted.band(figures)), "dependence", rows=len(matrix), **facts)
 
 
@@ -75,9 +76,9 @@ def individual_curves(
     if len(chosen) > 1:
         raise ValueError("feature must be one column.")
     sample, parts = sample_rows(len(matrix), max_rows), []
-    for rows, point, scores in _scores_by_row(fitted.forest, matrix[sample], chosen, points):
+    for rows, point, figures in _figures_by_row(fitted, matrix[sample], chosen, points):
         lines = pd.DataFrame({"row": sample[rows]}).merge(cases.iloc[[point]], how="cross")
-        parts.append(fitted.table(lines, fitted.band(fitted.figures(scores))))
+        parts.append(fitted.table(lines, fitted.band(figures)))
     return summarize(pd.concat(parts).sort_values("row", kind="stable"), "curves", **facts)
 
 
@@ -92,7 +93,7 @@ def _points(
     lists = [values] * len(chosen) if values is None or len(chosen) == 1 else values
     if not pd.api.types.is_list_like(lists) or len(lists) != len(chosen):
         raise ValueError("values must hold a list for each of the two features.")
-    columns, axes = [fitted.forest.columns[j] for j in chosen], []
+    columns, axes = [fitted.columns[j] for j in chosen], []
     for j, column, given in zip(chosen, columns, lists, strict=True):
         if given is None:
             axes.append(typical_values(column, matrix[:, j], n_points))
@@ -116,7 +117,7 @@ def _mean_scores(forest: Forest, matrix: np.ndarray, chosen: list[int], points: 
     meet its other conditions. So the rows are read once, however many points and draws there are.
     """
     shapes, is_chosen = forest.shapes, np.isin(np.arange(forest.n_features), chosen)
-    moved, others = Paths(shapes, is_chosen), Paths(shapes, ~is_chosen)
+    moved, others = Paths(shapes, is_chosen, forest.rules), Paths(shapes, ~is_chosen, forest.rules)
     leaves, leaf_start = np.flatnonzero(shapes.feature < 0), starts(shapes.n_leaves)
     leaves = leaves[np.argsort(np.repeat(leaf_start[:-1], shapes.n_leaves) + shapes.left[leaves])]
     nodes = leaves[slices(leaf_start, forest.tree_shape.ravel())[1]]  # the node of each leaf value
@@ -132,32 +133,37 @@ def _mean_scores(forest: Forest, matrix: np.ndarray, chosen: list[int], points: 
     return np.hstack(means) + forest.base[0]
 
 
-def _scores_by_row(
-    forest: Forest, matrix: np.ndarray, chosen: list[int], points: np.ndarray
+def _figures_by_row(
+    fitted: Fitted, matrix: np.ndarray, chosen: list[int], points: np.ndarray
 ) -> Iterator[tuple[slice, int, np.ndarray]]:
-    """(outputs, draws, rows) for each block of rows and point. Trees that ignore the point are run once."""
+    """(draws, rows, classes shown) for each block of rows and point. Trees that ignore the point run once."""
+    forest, set_by_model = fitted.forest, range(len(fitted.columns), fitted.forest.n_features)
+    moving, still = _split(forest, [*chosen, *set_by_model]) if forest.n_draws > 1 else (None, None)
+    for rows in fitted.fit.blocks(len(matrix)):
+        block = matrix[rows].copy()
+        main = None if moving is None or still is None else partial(_add, moving, still.draws(block, 1))
+        for number, point in enumerate(points):
+            block[:, chosen] = point
+            yield rows, number, fitted.figures(Rows(block), main)
+
+
+def _add(moving: Posterior, rest: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """A model may ask for the block several times over, end to end."""
+    scores = moving.draws(matrix, 1) + np.tile(rest, len(matrix) // rest.shape[-1])
+    return np.asarray(scores[0] if len(scores) == 1 else scores)
+
+
+def _split(forest: Forest, features: list[int]) -> tuple[Posterior, Posterior]:
+    """The trees that split on these features, and the others with the base."""
     shapes = forest.shapes
-    moves = np.logical_or.reduceat(np.isin(shapes.feature, chosen), shapes.start[:-1])[forest.tree_shape]
+    moves = np.logical_or.reduceat(np.isin(shapes.feature, features), shapes.start[:-1])[forest.tree_shape]
     by_output = np.argsort(forest.tree_output, kind="stable").reshape(forest.n_outputs, -1)
     moves = moves[:, by_output]
     # Every draw gives as many trees to the moving part, so that each part is again a forest.
     order = by_output[np.arange(forest.n_outputs)[:, None], np.argsort(~moves, axis=2, kind="stable")]
-    n_moving = int(moves.sum(axis=2).max())
     order += forest.n_trees * np.arange(forest.n_draws)[:, None, None]
     moving, still = (
-        Posterior(_some_trees(replace(forest, base=0 * forest.base), trees.reshape(forest.n_draws, -1)))
-        for trees in np.split(order, [n_moving], axis=2)
+        some_trees(forest, trees.reshape(forest.n_draws, -1))
+        for trees in np.split(order, [int(moves.sum(axis=2).max())], axis=2)
     )
-    for rows in (slice(first, first + TILE) for first in range(0, len(matrix), TILE)):
-        block = matrix[rows].copy()
-        rest = still.draws(block, 1) + forest.base[:, None, None]
-        for number, point in enumerate(points):
-            block[:, chosen] = point
-            yield rows, number, moving.draws(block, 1) + rest
-
-
-def _some_trees(forest: Forest, trees: np.ndarray) -> Forest:
-    """`trees` is (draws, count), numbered across all the draws. A column keeps to one output."""
-    leaves = slices(np.append(forest.value_start, len(forest.values)), trees.ravel())[1]
-    shapes, outputs = forest.tree_shape.ravel()[trees], forest.tree_output[trees[0] % forest.n_trees]
-    return replace(forest, tree_shape=shapes, tree_output=outputs, values=forest.values[leaves])
+    return Posterior(replace(moving, base=0 * forest.base)), Posterior(still)

@@ -1,20 +1,29 @@
 """A fitted model's draws, for ArviZ."""
 
+import contextlib
+import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from workbench.bart import BCFRegressor, arguments
-from workbench.bart.chains import available_memory
-from workbench.bart.groups import factorize
-from workbench.interpret.fitted import Fitted, sample_rows
-from workbench.tables.columns import Column
-from workbench.tables.labels import Unseen, label_codes
+from forest_kernels.cores import available_memory
+from workbench.bart import arguments
+from workbench.bart.base import Estimator
+from workbench.bart.fit import Rows
+from workbench.bart.help import documented
+from workbench.interpret.fitted import sample_rows
 
-_COPIES = 4  # of the scores, while the likelihood is worked out
+_AS_IN_FIT = "as passed to `fit`"
 
 
+@documented(
+    model="a fitted estimator",
+    y="array of shape (rows,)\nFor survival, the time.",
+    **dict.fromkeys(("sample_weight", "offset", "groups", "treatment", "propensity"), _AS_IN_FIT),
+    max_rows="int or None\nHow many rows' f the posterior holds.",
+    more=f"{_AS_IN_FIT}\nSuch as `exposure` or `event`.",
+)
 def to_arviz(
     model: Any,
     X: Any,
@@ -26,101 +35,95 @@ def to_arviz(
     treatment: Any = None,
     propensity: Any = None,
     max_rows: int | None = 10,
+    **more: Any,
 ) -> Any:
-    """The draws as ArviZ holds them, for `az.summary`, `az.loo` and the rest. Pass what was passed to `fit`.
+    """The draws as ArviZ holds them, for `az.summary`, `az.loo`, `az.loo_pit` and the predictive plots.
 
-    The posterior holds `sigma`, the groups' effects, and `f` before the link at a sample of `max_rows` rows.
-    The log-likelihood is that of y in its own units, for every row whose weight is above 0.
+    Returns
+    -------
+    InferenceData, or a DataTree from ArviZ 1.0 on
+        `posterior` holds what the model kept, such as `sigma`, and `f` before the link at a sample of rows.
+        `log_likelihood`, `posterior_predictive` and `observed_data` hold `y`, in its own units or as
+        positions in `classes_`, for every row whose weight is above 0.
     """
     try:
         import arviz
         import xarray
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ: pip install 'forest-workbench[arviz]'") from error
+    if not isinstance(model, Estimator):
+        raise TypeError(
+            f"model must be one of our estimators, which has a likelihood, not {type(model).__name__}."
+        )
 
-    fitted, table = Fitted(model, 0.95), model._table(X)
-    forest, n_rows = fitted.forest, len(table)
-    needed = 8 * _COPIES * forest.n_outputs * forest.n_draws * n_rows
-    if needed > available_memory():
+    asked = {"sample_weight": sample_weight, "offset": offset, "groups": groups}
+    rows = _rows(model, X, asked | {"treatment": treatment, "propensity": propensity} | more)
+    fit, n_rows, n_jobs = model._fit, len(rows), model.n_jobs
+    if (needed := 3 * 8 * fit.forest.n_draws * n_rows) > available_memory():
         raise MemoryError(
             f"The log-likelihood needs about {needed / 1e9:,.1f} GB. Pass a sample of the rows."
         )
-    weights = arguments.precisions("sample_weight", 1 if sample_weight is None else sample_weight, n_rows)
-    scores = _scores(model, table, offset, groups, treatment, propensity)
-    used = np.flatnonzero(weights > 0)
-    if len(used) < n_rows:
-        scores = scores[..., used]
-    y = arguments.per_row("y", model._read_y(y), n_rows)[used]
-    if fitted.is_classifier:
-        labels, codes = factorize("y", y, len(used))
-        known = Column("y", "category", forest.classes, unseen="error")
-        observed = label_codes(known, 0, labels, Unseen())[codes]
-        arguments.refuse_rows(np.isnan(observed), "y is missing")
-        likelihood = _probit_likelihood(scores, observed, weights[used])
-    else:
-        observed = arguments.numbers("y", y, len(used))
-        likelihood = _normal_likelihood(scores[0], observed, model.sigma_, weights[used], fitted.is_log)
-
-    n_chains = model.n_chains if fitted.is_classifier else len(model.sigma_)
+    is_used = rows.given.get("sample_weight", np.ones(n_rows)) > 0
+    y = X[y] if isinstance(y, str) else y
+    observed = model._observed(arguments.per_row("y", model._read_y(y), n_rows), is_used)
+    used, rows = np.flatnonzero(is_used), rows[is_used]
+    rows.given["y"], watched = observed, sample_rows(len(used), max_rows)
+    gather = partial(fit.gather, n_jobs=n_jobs, rows_axis=1)
 
     def by_chain(draws: np.ndarray, *dimensions: str) -> tuple[tuple[str, ...], np.ndarray]:
-        """From (outputs, draws, ...). Several outputs become a last dimension."""
-        draws = np.moveaxis(draws, 0, -1) if len(draws) > 1 else draws[0]
         names = ("chain", "draw", *dimensions, "stage")[: draws.ndim + 1]
-        return names, draws.reshape(n_chains, -1, *draws.shape[1:])
+        return names, draws.reshape(fit.n_chains, -1, *draws.shape[1:])
 
-    watched = sample_rows(len(used), max_rows)
-    steps = {"chain": np.arange(n_chains), "draw": np.arange(forest.n_draws // n_chains)}
-    posterior, places = {"f": by_chain(scores[..., watched], "watched_row")}, {"watched_row": used[watched]}
-    if not fitted.is_classifier:
-        posterior["sigma"] = by_chain(model.sigma_.reshape(1, -1))
-    if isinstance(model, BCFRegressor):
-        effects = model.effect_draws(table)[None, :, used]
-        posterior["effect"] = by_chain(effects[..., watched], "watched_row")
-        posterior["average_effect"] = by_chain(effects.mean(axis=-1))
-    if model._intercepts:
-        posterior["group_effect"] = by_chain(model._intercepts.effects[..., :-1], "group")
-        posterior["group_sigma"], places["group"] = by_chain(model._intercepts.sigma), model.groups_
+    posterior = {
+        name: by_chain(item, *(f"{name}_{axis}" for axis in range(item.ndim - 1)))
+        for name, item in fit.values.items()
+    }
+    scores = gather(rows[watched], lambda draws: _outputs_last(fit.model.watched(draws)))
+    posterior["f"], places = by_chain(scores, "watched_row"), {"watched_row": used[watched]}
+    if (name := fit.model.main) != "f":
+        figures = gather(rows, fit.model.explained)
+        posterior[name] = by_chain(figures[:, watched], "watched_row")
+        posterior[f"average_{name}"] = by_chain(figures.mean(axis=1))
+    if "group_effect" in posterior:
+        posterior["group_effect"] = by_chain(_outputs_last(model.group_effects_), "group")
+        posterior["group_sigma"], places["group"] = by_chain(model.group_sigma_.T), model.groups_
+
+    steps = {"chain": np.arange(fit.n_chains), "draw": np.arange(fit.forest.n_draws // fit.n_chains)}
     parts = {
         "posterior": xarray.Dataset(posterior, steps | places),
-        "log_likelihood": xarray.Dataset({"y": by_chain(likelihood[None], "row")}, steps | {"row": used}),
         "observed_data": xarray.Dataset({"y": ("row", observed)}, {"row": used}),
     }
+    for group, find in {
+        "log_likelihood": lambda: gather(rows, lambda draws: fit.model.log_likelihood(draws, draws["y"])),
+        "posterior_predictive": lambda: fit.new_y(rows, np.random.default_rng(0), n_jobs),
+    }.items():
+        with contextlib.suppress(NotImplementedError):  # a user's own model need not have both
+            parts[group] = xarray.Dataset({"y": by_chain(find(), "row")}, steps | {"row": used})
+    if "posterior_predictive" in parts:  # ArviZ tells counts from measurements by their type
+        parts["observed_data"] = parts["observed_data"].astype(parts["posterior_predictive"]["y"].dtype)
     tree = xarray.DataTree.from_dict(parts)
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def _scores(model: Any, table: Any, offset: Any, groups: Any, treatment: Any, propensity: Any) -> np.ndarray:
-    """(outputs, draws, rows), with everything that the likelihood sees."""
-    if isinstance(model, BCFRegressor):
-        if treatment is None or offset is not None or groups is not None:
-            raise ValueError("A causal model needs treatment, and takes no offset or groups.")
-        return model.predict_draws(table, treatment, propensity)[None]
-    if treatment is not None or propensity is not None:
-        raise ValueError("treatment and propensity are only for a BCFRegressor.")
-    if groups is None and model._intercepts:
-        raise ValueError("The model was fitted with groups, so its likelihood needs groups.")
-    shape = (model.posterior_.n_outputs, model.posterior_.n_draws)
-    return np.asarray(model._summarize(table, offset, groups, shape, lambda _, draws: draws, rows_axis=2))
-
-
-def _normal_likelihood(
-    scores: np.ndarray, y: np.ndarray, sigma: np.ndarray, weights: np.ndarray, is_log: bool
-) -> np.ndarray:
-    if is_log:
-        arguments.refuse_rows(y <= 0, 'transform="log" needs y above 0, and it is not')
-    if not sigma.all():
-        raise ValueError("The model was fitted to a constant y, which has no likelihood.")
-    target, spread = np.log(y) if is_log else y, sigma.reshape(-1, 1) / np.sqrt(weights)
-    constant = 0.5 * np.log(2 * np.pi) + (target if is_log else 0)  # with the logarithm's Jacobian
-    return np.asarray(-0.5 * ((scores - target) / spread) ** 2 - np.log(spread) - constant)
-
-
-def _probit_likelihood(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A row passes every stage before its class, and stops at its own."""
-    total = np.zeros(scores.shape[1:])
-    for stage, score in enumerate(scores):
-        total += special.log_ndtr(score * (np.sign(codes - stage - 0.5) * np.sqrt(weights))) * (
-            codes >= stage
+def _rows(model: Estimator, X: Any, asked: dict[str, Any]) -> Rows:
+    model._table(X)
+    fitted = model._facts["terms"].keys() - {"time"}
+    if strange := [
+        t for t, value in asked.items() if value is not None and t not in {*fitted, *model._ANY_TERMS}
+    ]:
+        raise ValueError(f"The model was fitted without {strange[0]}, so its likelihood takes none.")
+    asked = {term: asked.get(term) for term in {*fitted, *model._ANY_TERMS}}
+    lacking = {
+        t for t in fitted if asked[t] is None and model.term_columns_.get(t) not in getattr(X, "columns", ())
+    }
+    for term in sorted(lacking & {"groups", "event"}):
+        raise ValueError(f"The model was fitted with {term}, so its likelihood needs {term}.")
+    if "sample_weight" in lacking:
+        warnings.warn(
+            "The model was fitted with sample_weight, which its likelihood needs too.", stacklevel=3
         )
-    return total
+    return model._rows(X, **asked)
+
+
+def _outputs_last(values: np.ndarray) -> np.ndarray:
+    return np.moveaxis(values, 0, -1) if values.ndim == 3 else values

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.bart import arguments
+from workbench.bart.fit import Rows
 from workbench.interpret.fitted import Fitted, sample_rows
 from workbench.interpret.subgroups import mean_figures
 from workbench.interpret.summary import Summary, summarize
@@ -38,15 +39,15 @@ def tree_summary(
     """
     fitted = Fitted(model, level)
     max_leaves = arguments.whole("max_leaves", max_leaves, 1, 1000)
-    matrix, columns = fitted.rows(X), fitted.forest.columns
+    matrix, columns = fitted.rows(X), fitted.columns
     matrix = matrix[sample_rows(len(matrix), max_rows)]
     fewest = max(1.0, arguments.between("min_share", min_share, 0, 0.5, closed=True) * len(matrix))
-    target = np.concatenate([fitted.figures(scores).mean(axis=0) for _, scores in fitted.scores(matrix)])
+    target = np.concatenate([figures.mean(axis=0) for _, figures in fitted.each_block(Rows(matrix))])
     target -= target[0]  # so that a constant is exactly 0
     total = np.sum((target - target.mean(axis=0)) ** 2)
 
     def make_leaf(rows: np.ndarray, allowed: dict[int, np.ndarray]) -> _Leaf:
-        splits = [_best_split(*pair, rows, target, fewest) for pair in zip(columns, matrix.T, strict=True)]
+        splits = [_best_split(*pair, rows, target, fewest) for pair in zip(columns, matrix.T, strict=False)]
         best = int(np.argmax([gain for gain, _ in splits]))
         return _Leaf(rows, allowed, splits[best][0], best, splits[best][1])
 
@@ -71,7 +72,7 @@ def tree_summary(
         return " and ".join(parts) or "all rows"
 
     cases = pd.DataFrame([{"rule": rule(leaf), "share": leaf.rows.mean()} for leaf in leaves])
-    figures = mean_figures(fitted, matrix, np.argmax([leaf.rows for leaf in leaves], axis=0))
+    figures = mean_figures(fitted, Rows(matrix), np.argmax([leaf.rows for leaf in leaves], axis=0))
     r2 = float(explained / total) if total else 1.0
     return summarize(fitted.table(cases, fitted.band(figures)), "tree", r2=r2, **fitted.facts())
 

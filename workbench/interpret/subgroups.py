@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from workbench.bart import arguments
+from workbench.bart.fit import Rows
 from workbench.interpret.fitted import Fitted
 from workbench.interpret.summary import Summary, summarize, with_band
 from workbench.interpret.units import decode, describe, is_discrete, text
@@ -18,34 +19,43 @@ from workbench.tables.labels import TableWarning
 _MOST_VALUES = 8  # numbers with more distinct values are cut at their quartiles
 
 
-def mean_figures(fitted: Fitted, matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """(draws, groups, classes shown), for groups numbered from 0."""
-    sizes = np.bincount(groups)
-    members = sparse.csr_array((1 / sizes[groups], (np.arange(len(groups)), groups)))
+def mean_figures(fitted: Fitted, rows: Rows, groups: np.ndarray) -> np.ndarray:
+    """(draws, groups, classes shown), for groups numbered from 0, under any "sample_weight" of the rows."""
+    weights = rows.given.get("sample_weight", np.ones(len(groups)))
+    members = sparse.csr_array(
+        (weights / np.bincount(groups, weights)[groups], (np.arange(len(groups)), groups))
+    )
     total: Any = 0
-    for rows, scores in fitted.scores(matrix):
-        by_class = np.moveaxis(fitted.figures(scores), -1, 0)
-        total += np.stack([figures @ members[rows] for figures in by_class], axis=-1)
+    for block, figures in fitted.each_block(rows):
+        total += np.stack([own @ members[block] for own in np.moveaxis(figures, -1, 0)], axis=-1)
     return np.asarray(total)
 
 
-def subgroup_means(model: Any, X: Any, by: Any, level: float) -> Summary:
+def subgroup_means(model: Any, X: Any, rows: Rows, by: Any, level: float) -> Summary:
     """The table of BCFRegressor.average_effect."""
-    fitted = Fitted(model, level)
-    matrix = fitted.rows(X)
-    names, groups = ["all rows"], np.zeros(len(matrix), np.intp)
+    fitted, weights = Fitted(model, level), rows.given.get("sample_weight", np.ones(len(rows)))
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row." if len(rows) else "X has no rows.")
+    names, groups = ["all rows"], np.zeros(np.count_nonzero(weights), np.intp)
     if by is not None:
-        names, groups = _subgroups(*_read_by(fitted, X, matrix, by))
-    draws = mean_figures(fitted, matrix, groups)[..., 0]
+        name, column, cells = _read_by(fitted, X, rows.matrix, by)
+        names, groups = _subgroups(name, column, cells[weights > 0])
+    draws = mean_figures(fitted, rows[weights > 0], groups)[..., 0]
     table = pd.DataFrame({"group": names, "rows": np.bincount(groups)} | with_band("effect", draws, level))
-    return summarize(table.assign(probability_positive=(draws > 0).mean(axis=0)), "effects", level=level)
+    table["probability_positive"] = (draws > 0).mean(axis=0)
+    if len(names) > 1:  # subgroups share most of their uncertainty, which only differences of draws cancel
+        sizes = np.bincount(groups, weights[weights > 0])
+        others = ((draws @ sizes)[:, None] - draws * sizes) / (sizes.sum() - sizes)
+        differences = np.where(np.ptp(draws, axis=1, keepdims=True) > 1e-12 * abs(draws), draws - others, 0)
+        table = table.assign(**with_band("difference", differences, level))
+    return summarize(table, "effects", level=level)
 
 
 def _read_by(fitted: Fitted, X: Any, matrix: np.ndarray, by: Any) -> tuple[str, Column, np.ndarray]:
     if np.ndim(by) == 0:
         if str(by) in fitted.names or by not in getattr(X, "columns", ()):
             j = fitted.position(by)
-            return fitted.names[j], fitted.forest.columns[j], matrix[:, j]
+            return fitted.names[j], fitted.columns[j], matrix[:, j]
         by = X[by]
     arguments.per_row("by", by, len(matrix))
     name = "group" if getattr(by, "name", None) is None else str(by.name)

@@ -18,6 +18,8 @@ TARGETS = {
     "letter": "letter",
     "shuttle": "Class",
     "nhefs": "wt82_71",
+    "fatalities": "deaths",
+    "veteran": "time",
 }
 
 

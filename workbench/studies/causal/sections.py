@@ -6,6 +6,7 @@ import pandas as pd
 from scipy import special
 
 from workbench import interpret
+from workbench.bart.fit import Rows
 from workbench.charts import MUTED, OURS, interval_chart
 from workbench.files import replacing
 from workbench.interpret.fitted import Fitted, sample_rows
@@ -162,7 +163,7 @@ def show_subgroups(report: Report, study: Study, fit: CausalFit) -> None:
 
 def show_convergence(report: Report, study: Study, fit: CausalFit) -> None:
     model, data = fit.model, study.data
-    average = mean_figures(Fitted(model, study.level), data.encoded, np.zeros(len(data.y), int))
+    average = mean_figures(Fitted(model, study.level), Rows(data.encoded), np.zeros(len(data.y), int))
     trace = average.reshape(model.sigma_.shape)
     draws = model.effect_draws(data.X.iloc[sample_rows(len(data.y), _WATCHED_ROWS)])
     table = diagnostics.convergence("the average effect", trace, draws, "effect")

@@ -1,0 +1,1 @@
+fw_library(latent SOURCES latent.c ../sampler/random.c)

@@ -1,0 +1,156 @@
+"""A model with its kept draws, and summaries of those draws on new rows, in bounded memory."""
+
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from forest_kernels.cores import count_threads
+from forest_kernels.draws import TILE
+from forest_kernels.sampler import MAX_DEPTH
+from workbench.bart.models import Draws, Model
+from workbench.bart.posterior import Posterior, central_interval
+from workbench.forest import Forest, InputRules, Link
+from workbench.forest.shapes import ZERO_IS_MISSING, slices
+
+_BLOCK_VALUES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows, and what else was given for each of them or for all."""
+
+    matrix: np.ndarray
+    given: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
+        given = {name: value[rows] if np.ndim(value) else value for name, value in self.given.items()}
+        return Rows(self.matrix[rows], given)
+
+
+class Fit:
+    """`kept` holds Forests and arrays, each with a first axis of draws, chain after chain."""
+
+    def __init__(self, model: Model, kept: dict[str, Any], n_chains: int) -> None:
+        self.model, self.kept, self.n_chains = model, kept, n_chains
+        self.posteriors = {name: Posterior(item) for name, item in kept.items() if isinstance(item, Forest)}
+        self.values = {name: item for name, item in kept.items() if name not in self.posteriors}
+        self.forest: Forest = kept[model.main]
+
+    def take(self, draws: np.ndarray, n_chains: int = 1) -> "Fit":
+        """With only these draws. A forest that is already a mean stays whole."""
+        kept = {name: values[draws] for name, values in self.values.items()}
+        for name in self.posteriors:
+            forest = self.kept[name]
+            trees = draws[:, None] * forest.n_trees + np.arange(forest.n_trees)
+            kept[name] = some_trees(forest, trees) if forest.n_draws == self.forest.n_draws else forest
+        return Fit(self.model, kept, n_chains)
+
+    def trees(self, name: str, matrix: np.ndarray) -> np.ndarray:
+        """(draws, rows), or (outputs, draws, rows) if there are several."""
+        scores = self.posteriors[name].draws(matrix, 1)
+        return scores[0] if len(scores) == 1 else scores
+
+    def draws(self, rows: Rows) -> Draws:
+        values = {name: item[:, None] if item.ndim == 1 else item for name, item in self.values.items()}
+        return Draws(self.model, rows.matrix, values | rows.given, self.trees)
+
+    def blocks(self, n_rows: int) -> list[slice]:
+        step = int(np.clip(_BLOCK_VALUES // (self.model.width * self.forest.n_draws), 8, None))
+        step = step if self.forest.n_draws == 1 else min(step, TILE)
+        return [slice(first, first + step) for first in range(0, n_rows, step)]
+
+    def each_block(
+        self, n_rows: int, work: Callable[[slice], np.ndarray], n_jobs: int | None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each block and its result, in order. Threads work only a little ahead, which bounds the memory."""
+        blocks = self.blocks(n_rows)
+        if (n_threads := 1 if len(blocks) == 1 else count_threads(n_jobs)) == 1:
+            yield from ((block, work(block)) for block in blocks)
+            return
+        with ThreadPoolExecutor(n_threads) as pool:
+            ahead = deque(pool.submit(work, block) for block in blocks[:n_threads])
+            for number, block in enumerate(blocks, n_threads):
+                ahead.extend(pool.submit(work, later) for later in blocks[number : number + 1])
+                yield block, ahead.popleft().result()
+
+    def gather(
+        self, rows: Rows, summary: Callable[[Draws], np.ndarray], n_jobs: int | None, rows_axis: int = 0
+    ) -> np.ndarray:
+        """summary(draws) for each block of rows, joined along `rows_axis`."""
+        if not len(rows):  # only the other axes' sizes are wanted
+            given = {
+                name: np.ones(1, item.dtype) if np.ndim(item) else item for name, item in rows.given.items()
+            }
+            found = summary(self.draws(Rows(np.zeros((1, rows.matrix.shape[1])), given)))
+            return found.take([], rows_axis)
+        out = None
+        for block, found in self.each_block(
+            len(rows), lambda block: summary(self.draws(rows[block])), n_jobs
+        ):
+            if out is None:
+                out = np.empty(
+                    (*found.shape[:rows_axis], len(rows), *found.shape[rows_axis + 1 :]), found.dtype
+                )
+            out[(slice(None),) * rows_axis + (block,)] = found
+        return np.asarray(out)
+
+    def new_y(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> np.ndarray:
+        """(draws, rows). The noise is seeded by the rows too, so that two batches do not share it."""
+        seeds = [int(rng.integers(2**63)), zlib.crc32(np.ascontiguousarray(rows.matrix))]
+        numbered = Rows(rows.matrix, rows.given | {"row": np.arange(len(rows))})
+
+        def draw(draws: Draws) -> np.ndarray:
+            return self.model.draw_y(draws, np.random.default_rng([*seeds, draws["row"][0]]))
+
+        return self.gather(numbered, draw, n_jobs, 1)
+
+    def interval(self, rows: Rows, level: float, kind: str, n_jobs: int | None) -> np.ndarray:
+        def mean(draws: Draws) -> np.ndarray:
+            if not self.model.averages_trees:
+                return central_interval(self.model.link(draws), level)
+            draws["f"] = central_interval(draws["f"], level)  # its link keeps the order, and needs only f
+            return self.model.link(draws)
+
+        def observation(draws: Draws) -> np.ndarray:
+            found = self.model.observation_interval(draws, level)
+            return self._simulated_interval(draws, level) if found is None else found
+
+        return self.gather(rows, mean if kind == "mean" else observation, n_jobs)
+
+    def _simulated_interval(self, draws: Draws, level: float) -> np.ndarray:
+        """Every row starts from one seed, so that its interval is the same in any batch."""
+        names = list(self.posteriors)
+        scores, given = {name: draws[name] for name in names}, draws.keys() - {*names, *self.values}
+        rows, ends = Rows(draws.matrix, {name: draws[name] for name in given}), []
+        for row in (slice(at, at + 1) for at in range(len(rows))):
+            own = self.draws(rows[row])
+            own.update({name: item[..., row] for name, item in scores.items()})
+            ends.append(np.sort(self.model.draw_y(own, np.random.default_rng(0))[:, 0]))
+        outer = int((1 - level) / 2 * (len(ends[0]) - 1))  # no interpolation, so a count's ends are counts
+        return np.array([(own[outer], own[-1 - outer]) for own in ends], np.float64)
+
+
+def some_trees(forest: Forest, trees: np.ndarray) -> Forest:
+    """`trees` is (draws, count), numbered across all the draws. A column keeps to one output."""
+    leaves = slices(np.append(forest.value_start, len(forest.values)), trees.ravel())[1]
+    shapes, outputs = forest.tree_shape.ravel()[trees], forest.tree_output[trees[0] % forest.n_trees]
+    return replace(forest, tree_shape=shapes, tree_output=outputs, values=forest.values[leaves])
+
+
+def fault_of(forest: Forest) -> str | None:
+    """Why the draws kernel cannot evaluate a forest that keeps to the schema, if it cannot."""
+    if forest.values.shape[1] != 1 or forest.values.dtype != np.float64:
+        return "its leaves are not BART's"
+    if forest.shapes.depths().max(initial=0) > MAX_DEPTH:
+        return f"a tree is deeper than {MAX_DEPTH}"
+    reads_plainly = forest.rules == InputRules() and not (forest.shapes.flags & ZERO_IS_MISSING).any()
+    sums_plainly = forest.divisor == 1 and forest.link == Link(forest.link.name)
+    return None if reads_plainly and sums_plainly else "its trees do not read and sum as BART's do"

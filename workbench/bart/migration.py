@@ -1,0 +1,43 @@
+"""Reads the saved models of earlier releases as today's."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from workbench.bart.models import Normal
+from workbench.forest import Forest
+from workbench.forest.checks import require
+
+
+def from_version_1(
+    header: dict[str, Any], forests: dict[str, Forest], arrays: dict[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, Forest], dict[str, np.ndarray]]:
+    """Version 1 had no layers: its kind and its link implied them. It did not record offsets or weights."""
+    main, n_chains, terms = forests["forest"], header["parameters"]["n_chains"], {}
+    layers: list[dict[str, Any]]
+    if header["kind"] == "BARTClassifier":
+        name = "Probit" if main.n_outputs == 1 else "Stages"
+        layers = [{"name": name, "classes": list(main.classes or ()), "centre": float(main.base[0])}]
+    else:
+        layers = [{"name": "Normal"} | asdict(Normal(is_log=main.link.name == "exp"))]
+        require(arrays["sigma"].ndim == 2, "its draws of sigma do not match its trees")
+        n_chains, arrays["sigma"] = len(arrays["sigma"]), arrays["sigma"].ravel()
+    if "groups" in header:
+        layers.append({"name": "Grouped", "labels": header["groups"], "scale": 1.0})
+        terms["groups"] = None
+        # Outputs came first, and a last group stood for all new ones.
+        found = {"group_effect": arrays.pop("group_effects")[..., :-1], "group_sigma": arrays["group_sigma"]}
+        arrays |= {name: item[0] if len(item) == 1 else item.swapaxes(0, 1) for name, item in found.items()}
+    if header["kind"] == "BCFRegressor":
+        layers.append(
+            {"name": "Causal", "treatments": header["treatments"], "share": header["treated_share"]}
+        )
+        forests["f"] = forests.pop("outcome")
+    if not isinstance(n_chains, int) or n_chains < 1 or main.n_draws % n_chains:
+        n_chains = 1  # a classifier's parameter was changed after its fit
+    return (
+        header | {"layers": layers, "n_chains": n_chains, "facts": {"terms": terms, "moves": {}}},
+        forests,
+        arrays,
+    )

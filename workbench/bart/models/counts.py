@@ -1,0 +1,78 @@
+"""Counts, with more spread than a Poisson's where the data ask for it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from forest_kernels.latent import Latents
+from workbench.bart.models.protocol import Draws, Model, metropolis, require_trees, require_values
+from workbench.forest import Link
+
+
+@dataclass
+class NegativeBinomial(Model):
+    """y has the mean m = exp(centre + f) and the variance m + m^2 / size. Weights count as repeats.
+
+    1 / sqrt(size) is exponential with mean 1, which favours the Poisson. The chain slows as size grows far
+    past m, where the two can no longer be told apart, so size stops at `largest_size`.
+    """
+
+    centre: float = 0.0
+    largest_size: float = 100.0
+
+    quantity = "Expected count"
+
+    def start(self) -> None:
+        self.forest, self._latents = self.sampler(), Latents(self.rng)
+        self.offset, self.size = self.offset + self.centre, 1.0
+        self._repeats = np.ones(len(self.y)) if self.data.weights is None else self.data.weights
+        self.tally()
+
+    def tally(self) -> None:
+        self._counts, positions = np.unique(self.y, return_inverse=True)
+        self._frequencies = np.bincount(positions, self._repeats)
+
+    def step(self) -> None:
+        """The size, with the Polya-Gamma weights integrated out; and then those weights."""
+        score, y, repeats = self.score(), self.y, self._repeats
+        mean = np.exp(score)
+
+        def log_posterior(log_size: float) -> float:
+            if (size := np.exp(log_size)) > self.largest_size:
+                return -np.inf
+            gammas = special.gammaln(self._counts + size) - special.gammaln(size) - self._counts * log_size
+            likelihood = (self._frequencies * gammas).sum() - (
+                repeats * (y + size) * np.log1p(mean / size)
+            ).sum()
+            return float(likelihood - size**-0.5 - log_size / 2)
+
+        log_size = metropolis(log_posterior, np.log(self.size), len(y), self.rng)
+        self.size = min(float(np.exp(log_size)), self.largest_size)
+        weights = self._latents.polya_gamma(repeats * (y + self.size), score - log_size)
+        self.forest.set_response(repeats * (y - self.size) / (2 * weights) + log_size - self.offset)
+        self.forest.set_weights(weights)
+
+    def keep(self) -> dict[str, Any]:
+        return {"size": self.size}
+
+    def finish(self, kept: dict[str, Any]) -> dict[str, Any]:
+        return kept | {"f": replace(kept["f"], base=np.array([self.centre]), link=Link("exp"))}
+
+    def check(self, kept: dict[str, Any]) -> None:
+        require_trees(kept, "f", "exp")
+        require_values(kept, "size", least=1e-100)
+
+    def link(self, draws: Draws) -> np.ndarray:
+        return np.asarray(np.exp(draws["f"]))
+
+    def log_likelihood(self, draws: Draws, y: np.ndarray) -> np.ndarray:
+        size, log_odds = draws["size"], draws["f"] - np.log(draws["size"])
+        ways = -special.betaln(size, y + 1) - np.log(y + size)
+        logs = ways + y * log_odds - (y + size) * np.logaddexp(0, log_odds)
+        return np.asarray(logs * draws.get("sample_weight", 1))
+
+    def draw_y(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
+        rates = rng.gamma(draws["size"], self.link(draws) / draws["size"])
+        return np.asarray(rng.poisson(rates.clip(max=1e18)))
