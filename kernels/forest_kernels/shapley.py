@@ -61,7 +61,7 @@ class ShapleyKernel:
 
     def __init__(self, forest: Mapping[str, Any]) -> None:
         self._library = library = load_library("shapley")
-        self._arrays = {name: np.require(forest[name], dtype, "CA") for name, dtype in _ARRAYS.items()}
+        self._arrays = {name: np.require(forest[name], dtype, ("C", "A")) for name, dtype in _ARRAYS.items()}
         addresses = {name: array.ctypes.data for name, array in self._arrays.items()}
         self._forest = _Forest(**{**forest, **addresses}, isa=isa.current_number())
         self._handle = c_void_p()
@@ -92,4 +92,4 @@ class ShapleyKernel:
     def _checked(self, rows: np.ndarray) -> np.ndarray:
         if rows.shape[1:] != (self._forest.n_features,):
             raise ValueError(f"Rows of shape {rows.shape} do not have {self._forest.n_features:,} features.")
-        return np.require(rows, np.float64, "CA")
+        return np.require(rows, np.float64, ("C", "A"))
