@@ -96,6 +96,7 @@ class BCFRegressor(Estimator):
         random_state: Any = None,
         progress: bool = True,
         *,
+        auto: bool = False,
         outcome: str = "normal",
         n_effect_trees: int = 50,
         effect_scale: float = 0.5,

@@ -72,6 +72,7 @@ class BARTClassifier(ClassifierMixin, Estimator):
         random_state: Any = None,
         progress: bool = True,
         *,
+        auto: bool = False,
         ordered: bool = False,
         sparse: bool = False,
         n_warm: int = 0,

@@ -46,6 +46,7 @@ class CustomBART(Regressor):
         random_state: Any = None,
         progress: bool = True,
         *,
+        auto: bool = False,
         sparse: bool = False,
         n_warm: int = 0,
         feature_weights: Any = None,

@@ -18,6 +18,7 @@ PARAMETERS = {
     "n_jobs": "int or None\nThreads for fitting and predicting. None takes every usable core.",
     "random_state": "int, Generator or None\nA seed gives the same draws on any number of threads.",
     "progress": "bool\nShow a bar once a fit has taken a second. Ctrl-C leaves any earlier fit in place.",
+    "auto": "bool\nChoose the number of trees, the start and the length of the burn-in for this table.",
     "transform": 'None or "log"\n"log" fits log y. Draws and intervals are still in the units of y.',
     "noise": '"constant", "varying" or "auto"\n"varying" lets a second forest say how large the noise is at '
     'each row. "auto" does so if a short trial fit finds that it varies; see `noise_`.',

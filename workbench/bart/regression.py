@@ -191,6 +191,7 @@ class BARTRegressor(NormalRegressor):
         random_state: Any = None,
         progress: bool = True,
         *,
+        auto: bool = False,
         noise: str = "constant",
         tails: str = "normal",
         transform: str | None = None,

@@ -77,6 +77,7 @@ class BARTSurvival(Estimator):
         random_state: Any = None,
         progress: bool = True,
         *,
+        auto: bool = False,
         n_periods: int = 15,
         sparse: bool = False,
         n_warm: int = 0,
