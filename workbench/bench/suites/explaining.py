@@ -1,15 +1,19 @@
 """Shapley values of the reference models and of models of real tables, beside the peers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from forest_kernels.cores import usable_cores
+from workbench import interpret
+from workbench.bart import BARTRegressor
 from workbench.bench.targets import Findings, Record, Target
 from workbench.forest import Forest
 from workbench.peers.explaining import NEWER_XGBOOST, explaining_peers, woodelf_peer
-from workbench.timing import Scorer, agrees_with, measure
+from workbench.tables.datasets import load_dataset
+from workbench.timing import Entry, Scorer, agrees_with, measure
 from workbench.timing.harness import WrongAnswer
 from workbench.workloads.models import MODELS, cached_model, reference_model
 from workbench.workloads.tables import load_table
@@ -21,7 +25,7 @@ TOLERANCE = 1e-5
 
 
 def parts(tiny: bool) -> dict[str, Findings]:
-    return {name: _measure_model(name, tiny) for name in ROWS}
+    return {name: _measure_model(name, tiny) for name in ROWS} | {"bart": _posterior(tiny)}
 
 
 def _real_model(name: str, tiny: bool) -> tuple[Any, np.ndarray]:
@@ -102,3 +106,28 @@ def _threads(name: str, forest: Forest, X: np.ndarray, timing: dict[str, Any]) -
     yield Record(f"explain {name}, threads", found)
     gain = found.speedup(two.name, one.name) if usable_cores() > 1 else None
     yield Target(f"explain {name}, two threads against one", gain, at_least=1.8)
+
+
+def _posterior(tiny: bool) -> Findings:
+    """No peer has intervals, so the yardstick is the model's own interval for the prediction."""
+    table = load_dataset("diamonds").sample(100 if tiny else 5_000, random_state=0)
+    size: dict[str, Any] = {"n_trees": 5, "n_burn": 5, "n_draws": 5} if tiny else {}
+    model = BARTRegressor(**size, n_jobs=1, random_state=0, progress=False)
+    X = table.drop(columns="price")
+    model, rows = model.fit(X, table["price"]), X[:1000]
+    means = model.forest_.predict_contributions(rows)[:, :-1]
+    expected = {"contribution": means.ravel(), "importance": np.sort(np.abs(means).mean(axis=0))[::-1]}
+
+    def entry(tool: Callable[..., Any], column: str) -> Entry:
+        check = agrees_with(expected[column], 1e-9)
+        return Entry(
+            tool.__name__, lambda: lambda: tool(model, rows)[column], len(rows), slow=True, check=check
+        )
+
+    entries = [entry(interpret.contributions, "contribution"), entry(interpret.importance, "importance")]
+    yardstick = Entry("predict_interval", lambda: lambda: model.predict_interval(rows), len(rows), slow=True)
+    found = measure([*entries, yardstick], None, repeats=3, threads=1)
+    yield Record("explain BART on diamonds, seconds a row", found)
+    for name in (timed.name for timed in entries):
+        title = f"explain BART on diamonds, time of {name} over that of predict_interval"
+        yield Target(title, found.speedup(yardstick.name, name), at_most=4)

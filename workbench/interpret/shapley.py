@@ -1,0 +1,184 @@
+"""Each column's part in a prediction, and in all of them, with the posterior's intervals."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from forest_kernels.cores import count_threads
+from workbench.bart import arguments
+from workbench.bart.models.hazard import Hazard
+from workbench.bart.posterior import central_interval
+from workbench.forest.explainer import Explainer
+from workbench.interpret.fitted import Fitted, sample_rows
+from workbench.interpret.shapley_summary import ShapleySummary
+from workbench.interpret.summary import with_band
+from workbench.interpret.units import decode
+
+_BLOCK_VALUES, _BLOCK_ROWS = 8_000_000, 64
+_SCALES = {"exp": "Log prediction", "probit": "Probit score", "sigmoid": "Log odds", "softmax": "Log odds"}
+T = TypeVar("T")
+
+
+def contributions(model: Any, X: Any, *, level: float = 0.95, max_draws: int | None = None) -> ShapleySummary:
+    """How far each column moves each row's score from the average: its Shapley value, with an interval.
+
+    Parameters
+    ----------
+    model : estimator, Sampler or Forest
+    X : array or DataFrame
+        The rows to explain.
+    level : float
+        The posterior probability within each interval.
+    max_draws : int, optional
+        Use at most this many draws, evenly spaced. Time is in proportion to draws and rows.
+
+    Returns
+    -------
+    ShapleySummary
+        A line for each `row` (its position in X), `column` and, with more than two classes, `class`. It has
+        the column's `value`, and `contribution`, `contribution_low` and `contribution_high`. A row's
+        contributions and `attrs["base"]` add up to its mean score before the link, which
+        `attrs["quantity"]` names. `chart()` draws the table, and `to_shap()` hands it to shap's plots.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> penguins = load_dataset("penguins").dropna()
+    >>> X, y = penguins[["year", "flipper_length_mm"]], penguins["body_mass_g"]
+    >>> model = BARTRegressor(n_trees=10, random_state=0, progress=False).fit(X, y)
+    >>> table = interpret.contributions(model, X[:1])
+    >>> table.loc[table["contribution_high"] < -200, ["column", "value"]].to_numpy().tolist()
+    [['flipper_length_mm', 181.0]]
+    """
+    scores = _Scores(model, level, max_draws)
+    fitted, matrix = scores.fitted, scores.fitted.rows(X)
+    (n_rows, n_columns), n_classes = matrix.shape, len(scores.base)
+
+    def summarize(draws: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(with_band("contribution", draws.transpose(0, 3, 2, 1), fitted.level))
+
+    table = pd.concat(scores.each_block(matrix, summarize), ignore_index=True)
+    columns = fitted.columns + fitted.forest.columns[len(fitted.columns) :]
+    values = np.column_stack([decode(*pair).astype(object) for pair in zip(columns, matrix.T, strict=True)])
+    cases = {
+        "row": np.arange(n_rows).repeat(n_columns * n_classes),
+        "column": np.tile(np.repeat(np.array(fitted.names, object), n_classes), n_rows),
+        "value": pd.Series(values.ravel().repeat(n_classes), dtype=object),
+    }
+    if scores.classes:
+        cases["class"] = np.tile(np.array(scores.classes, object), n_rows * n_columns)
+    base = dict(zip(scores.classes, scores.base, strict=True)) if scores.classes else scores.base[0]
+    return scores.summary(pd.DataFrame(cases).join(table), "contributions", base=base)
+
+
+def importance(
+    model: Any, X: Any, *, level: float = 0.95, max_rows: int | None = 1000, max_draws: int | None = None
+) -> ShapleySummary:
+    """How far each column moves the score, up or down, on average over the rows of X.
+
+    Parameters
+    ----------
+    model : estimator, Sampler or Forest
+    X : array or DataFrame
+        The rows to average over, such as the training rows.
+    level : float
+        The least posterior probability within each interval.
+    max_rows : int or None
+        The size of a random sample of X, the same each time. None takes every row.
+    max_draws : int, optional
+        Use at most this many draws, evenly spaced.
+
+    Returns
+    -------
+    ShapleySummary
+        A line for each `column`, the most important first. `importance` is the mean size of its
+        `contributions`, over the rows and any classes. `importance_low` counts only the part of each that is
+        clear of its own uncertainty, and so is about 0 for noise; `importance_high` is how large the
+        importance could be. `chart()` draws the table, and `to_shap()` hands it to shap's bar plot.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> penguins = load_dataset("penguins").dropna()
+    >>> X, y = penguins[["year", "flipper_length_mm"]], penguins["body_mass_g"]
+    >>> model = BARTRegressor(n_trees=10, random_state=0, progress=False).fit(X, y)
+    >>> interpret.importance(model, X)["column"].tolist()
+    ['flipper_length_mm', 'year']
+    """
+    scores = _Scores(model, level, max_draws)
+    fitted, matrix = scores.fitted, scores.fitted.rows(X)
+    matrix = matrix[sample_rows(len(matrix), max_rows)]
+    if isinstance(fitted.fit.model, Hazard):  # a column may matter only early, or only late
+        matrix[:, -1] = np.random.default_rng(0).choice(fitted.fit.model.periods.ends, len(matrix))
+
+    deviations = special.ndtri((1 + fitted.level) / 2)
+
+    def add_up(draws: np.ndarray) -> np.ndarray:
+        """(2 + draws, columns): the sizes of the means, of their part clear of 0, and of each draw."""
+        mean = draws.mean(axis=0)
+        variance = (np.einsum("d...,d...->...", draws, draws) / len(draws) - mean**2).clip(min=0)
+        clear = (np.abs(mean) - deviations * np.sqrt(variance)).clip(min=0)
+        return np.concatenate(
+            [part.sum(axis=(1, 3)) for part in (np.abs([mean, clear]), np.abs(draws, out=draws))]
+        )
+
+    sizes = sum(scores.each_block(matrix, add_up), np.zeros(1)) / (len(matrix) * len(scores.base))
+    low, high = central_interval(sizes[2:], fitted.level).T
+    # Every draw wiggles in every column, so the draws' own lower end would set even pure noise clear of 0.
+    ends = {"importance_low": np.minimum(low, sizes[1]), "importance_high": np.maximum(high, sizes[0])}
+    table = pd.DataFrame({"column": fitted.names, "importance": sizes[0]} | ends)
+    ranked = table[: len(fitted.columns)].sort_values("importance", ascending=False, kind="stable")
+    return scores.summary(ranked, "importance", rows=len(matrix))
+
+
+class _Scores:
+    """The scores of a model's main forest that are explained: one, or one for each of `classes`."""
+
+    def __init__(self, model: Any, level: float, max_draws: int | None) -> None:
+        self.fitted = fitted = Fitted(model, level)
+        if max_draws is not None:
+            step = -(-fitted.forest.n_draws // arguments.whole("max_draws", max_draws, 1))
+            fitted.fit = fitted.fit.take(np.arange(0, fitted.forest.n_draws, step))
+        self._explainer, self._n_jobs = Explainer(fitted.forest), getattr(model, "n_jobs", None)
+        self.base = self._shown(self._explainer.base.copy()).mean(axis=0).tolist()
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        labels, n_scores = self.fitted.forest.classes or (), len(self.base)
+        if n_scores == 1:
+            return ()
+        if self.fitted.forest.link.name == "probit" and labels:  # a score for passing each class but the last
+            return tuple(f"past {label}" for label in labels[:-1])
+        return labels if len(set(labels)) == len(labels) == n_scores else tuple(range(n_scores))
+
+    def each_block(self, matrix: np.ndarray, reduce: Callable[[np.ndarray], T]) -> Iterator[T]:
+        """reduce(contributions) for each block of rows in turn, given (draws, scores, columns, rows)."""
+        forest = self.fitted.forest
+        step = _BLOCK_VALUES // (forest.n_draws * forest.n_outputs * forest.n_features)
+        step = int(np.clip(step, 1, _BLOCK_ROWS if forest.n_draws > 1 else 16 * _BLOCK_ROWS))
+
+        def explain(first: int) -> T:
+            return reduce(self._shown(self._explainer.of_draws(matrix[first : first + step])))
+
+        with ThreadPoolExecutor(count_threads(self._n_jobs)) as pool:
+            yield from pool.map(explain, range(0, len(matrix), step))
+
+    def summary(self, table: pd.DataFrame, chart: str, **facts: Any) -> ShapleySummary:
+        fitted, link = self.fitted, self.fitted.forest.link.name
+        is_prediction = link == "identity" and (fitted.fit.model.averages_trees or fitted.forest.n_draws == 1)
+        quantity = fitted.quantity if is_prediction else _SCALES.get(link, "Raw score")
+        if len(labels := fitted.forest.classes or ()) == 2 and not (is_prediction or self.classes):
+            quantity += f" of {labels[1]}"
+        summary = ShapleySummary(table.reset_index(drop=True))
+        summary.attrs = {"chart": chart, "quantity": quantity, "level": fitted.level, **facts}
+        return summary
+
+    def _shown(self, draws: np.ndarray) -> np.ndarray:
+        forest = self.fitted.forest
+        if forest.link.name == "softmax" and forest.n_draws > 1:
+            draws -= draws.mean(axis=1, keepdims=True)  # no data bear on what every class's score shares
+        return draws[:, 1:] if forest.is_two_column_binary else draws
