@@ -1,24 +1,35 @@
-"""Which columns are worth a closer look."""
+"""Which columns move the prediction, and so are worth a closer look."""
 
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from workbench.interpret import feature_inclusion
-from workbench.interpret.fitted import sample_rows
+from workbench import interpret
+from workbench.reports.report import Report
 from workbench.studies.fit.data import Data
 
-_CANDIDATES, _ROWS = 30, 256
+_MOST_LISTED = 25
+_DRAWS, _ROWS, _LEAST_ROWS = 400, 1000, 128
+
+
+def _ranking(model: Any, X: pd.DataFrame) -> interpret.Summary:
+    rows = max(_ROWS // model.posterior_.n_outputs, _LEAST_ROWS)  # each class has a forest of its own
+    return interpret.importance(model, X, max_rows=rows, max_draws=_DRAWS)
 
 
 def most_influential(model: Any, data: Data, count: int) -> list[str]:
-    """Of the most used columns, those whose shuffling moves the fit most.
+    return list(_ranking(model, data.X)["column"].head(count))
 
-    Use alone would not do: on a small table, the prior spreads the splits almost evenly.
-    """
-    X = data.X.iloc[sample_rows(len(data.X), _ROWS)].reset_index(drop=True)
-    shuffled = X.sample(frac=1, random_state=0).reset_index(drop=True)
-    score = model.forest_.compile(n_jobs=model.n_jobs).predict_raw
-    usual, names = score(X), feature_inclusion(model)["column"].head(_CANDIDATES)
-    moves = {name: np.mean((score(X.drop(columns=name).join(shuffled[name])) - usual) ** 2) for name in names}
-    return sorted(moves, key=lambda name: -moves[name])[:count]
+
+def show_importance(report: Report, model: Any, X: pd.DataFrame) -> None:
+    """The columns in order of importance. The results also hold their shares of the splits."""
+    table = _ranking(model, X)
+    which = f" The first {_MOST_LISTED} of {len(table):,} are drawn." if len(table) > _MOST_LISTED else ""
+    report.chart(
+        table.head(_MOST_LISTED).chart(),
+        f"How far each column moves the score, up or down, on average over {table.attrs['rows']:,} rows: the "
+        "mean size of its Shapley values. Where the 95% interval reaches about 0, the data do not settle "
+        f"that the column has a part of its own.{which}",
+    )
+    shares = interpret.feature_inclusion(model)
+    report.record("features", table.merge(shares, on="column"), keys=["column"])
