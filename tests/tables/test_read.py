@@ -1,4 +1,5 @@
 import csv
+import doctest
 import io
 import warnings
 
@@ -8,8 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
+import workbench.tables.read
 from workbench import read_table
 from workbench.bundled_files import bundled_folder
+from workbench.tables import datasets
 from workbench.tables.datasets import TARGETS, load_dataset
 from workbench.tables.encode import encode, learn_columns
 from workbench.tables.labels import TableWarning
@@ -113,6 +116,7 @@ def test_a_new_file_is_read_by_the_saved_columns(read):
         read("code,price\n1,2\n", "new.csv", columns=columns)
 
 
+@pytest.mark.filterwarnings("ignore:.*has nothing on line 2")
 @pytest.mark.parametrize("rows", ["", ",,,\n", "n/a,n/a,,n/a\n"])
 def test_a_new_file_may_have_no_value_in_a_column(read, rows):
     columns = learn_columns(read(CLEAN))
@@ -129,6 +133,7 @@ def test_totals_under_any_label_get_a_warning(read, label):
         read(rows + f"{label},27,4.5\n")
 
 
+@pytest.mark.filterwarnings("ignore:.*marking thousands")
 def test_a_workbooks_stored_numbers_are_never_reread_with_a_decimal_comma(tmp_path):
     table = pd.DataFrame({"stored": [1.234, 2.125], "typed": ["1.200,5", "3,5"], "whole": ["1.200", "7"]})
     table.to_excel(tmp_path / "a.xlsx", index=False)
@@ -167,8 +172,20 @@ def test_bundled_tables_are_as_their_readme_says():
     for name, target in TARGETS.items():
         with warnings.catch_warnings(action="error"):
             table = load_dataset(name)
-        assert f"| `{name}` | {len(table):,} x {table.shape[1]} | `{target}` |" in readme
+        assert f"| `{name}` | {len(table):,} x {table.shape[1]} | `{target}`" in readme
         assert target in table
+        assert (
+            load_dataset().loc[name, "usual target"].startswith(target)
+            and f'"{name}"' in load_dataset.__doc__
+        )
+    with pytest.raises(FileNotFoundError, match="Did you mean 'penguins'"):
+        load_dataset("penguin")
+
+
+@pytest.mark.parametrize("module", [datasets, workbench.tables.read])
+def test_the_examples_in_the_help_run(module):
+    results = doctest.testmod(module)
+    assert results.attempted and not results.failed
 
 
 def test_csv_holds_no_formula():

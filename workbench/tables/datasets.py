@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.bundled_files import bundled_folder
+from workbench.tables.labels import suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,12 +32,52 @@ def table_path(data: str | Path) -> Path:
     if data not in TARGETS:
         raise FileNotFoundError(
             f"{str(data)!r} is neither a file nor a bundled table ({', '.join(TARGETS)})."
+            f"{suggestion(str(data), TARGETS)}"
         )
     return bundled_folder("data") / f"{data}.csv.gz"
 
 
-def load_dataset(name: str) -> pd.DataFrame:
-    """A bundled table, by name."""
+def load_dataset(name: str | None = None) -> pd.DataFrame:
+    """One of the small real tables that come with the package, or the list of them.
+
+    Parameters
+    ----------
+    name : str, optional
+        "diamonds", "penguins", "glass", "spam", "letter", "shuttle", "nhefs" (a treatment's effect),
+        "fatalities" (counts) or "veteran" (survival times). Leave it out to list them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table, with its target among the columns. The list has a row for each table: its size, the
+        usual target, its source and its licence.
+
+    See Also
+    --------
+    read_table : Read a file of your own.
+
+    Examples
+    --------
+    >>> from workbench import load_dataset
+    >>> load_dataset().loc["penguins", "usual target"]
+    'body_mass_g'
+    >>> load_dataset("penguins").shape
+    (344, 8)
+    """
     from workbench.tables.read import read_table
 
-    return read_table(table_path(name))
+    return _catalogue() if name is None else read_table(table_path(name))
+
+
+def _catalogue() -> pd.DataFrame:
+    """The table in data/README.md, so that sources and licences are written once."""
+    import pandas as pd
+
+    lines = (bundled_folder("data") / "README.md").read_text(encoding="utf-8").splitlines()
+    header, _, *rows = (
+        [cell.strip().replace("`", "") for cell in line.split("|")[1:-1]] for line in lines if line[:1] == "|"
+    )
+    listing = pd.DataFrame(
+        [row for row in rows if row[0] in TARGETS], columns=[name.lower() for name in header]
+    )
+    return listing.set_index("name").drop(columns="changes")
