@@ -80,11 +80,12 @@ def test_what_may_not_be_dates_is_pointed_out(read):
         (column(["1.200 €", "950 €", "250.000 €"]), 1.2, 1200),
         ("x,y\n1.200 €,a\n950 €,b\n", 1.2, 1200),
         (column(["1.200", "3"]), 1.2, 1200),
+        ("x;y\n1,725;7.5%\n", 1725, 1.725),
         ('x,y\n1.125,"1,2"\n2.250,"3,4"\n', 1.125, 1125),
         ("x\ty\n1.125\t1,2\n2.250\t3,4\n", 1.125, 1125),
     ],
 )
-def test_a_point_in_doubt_needs_decimal(read, text, as_point, as_comma):
+def test_a_mark_in_doubt_needs_decimal(read, text, as_point, as_comma):
     with pytest.raises(ValueError, match=r"Column 'x'.*`decimal`"):
         read(text)
     assert [read(text, decimal=mark)["x"][0] for mark in ".,"] == [as_point, as_comma]

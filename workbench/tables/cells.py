@@ -96,10 +96,9 @@ class Cells:
         for rows in self._body():
             is_row = _any_filled(rows.columns, len(rows.lines)) | (rows.lengths == 1) & (self._width == 1)
             short.add(rows.lines[is_row & (rows.lengths < self._needed)])
-            # Blank lines that end the file are no rows, and shift none.
-            is_line = np.arange(len(is_row)) <= np.flatnonzero(np.append(True, rows.lengths > 0))[-1] - 1
-            skipped.add(rows.lines[is_line & ~is_row & (not self._keep_empty)])
-            rows = rows.where(is_line if self._keep_empty else is_row)
+            if not self._keep_empty:
+                skipped.add(rows.lines[~is_row])
+                rows = rows.where(is_row)
             n = len(rows.lines)
             for i in np.flatnonzero(_any_filled(rows.columns[self._width :], n))[:1]:
                 raise self._uneven(n_rows + i + 1, rows.lines[i], rows.row(i))

@@ -90,20 +90,21 @@ class Evidence:
         )
 
     def _decimal(self, cell: str, hints: Hints) -> Notation:
-        """The signs that there are must agree."""
+        """By the file's other columns, or else the training table, unless its separator says otherwise."""
         if hints.decimal:
             return hints.decimal
         is_point, custom = "doubtful comma" not in self._facts, _CUSTOMS.get(hints.separator or "")
-        others = {POINT, COMMA} & set(hints.proven)
-        signs = others if len(others) == 1 else {POINT, COMMA} & {self._trained.notation}
-        if signs and custom and len(others) != 1:
-            signs.add(custom)  # the training table may have been saved in another country
-        currencies = self._units.keys() - {"", "%"}
-        if not signs and (currencies & {"$", "£"} or (is_point and not currencies and custom != COMMA)):
-            signs = {POINT}
-        if is_point and signs == {COMMA} and hints.separator not in (None, ";"):
-            signs.add(POINT)  # there, 1,2 is as likely to be a list
-        if len(signs) != 1:
+        others, currencies = {POINT, COMMA} & set(hints.proven), self._units.keys() - {"", "%"}
+        if len(others) == 1:
+            (mark,) = others
+            # A lone 7.5 in a semicolon file, or a list such as 1,2 in any other, must not multiply by 1,000.
+            is_sure = (mark == POINT) == is_point or hints.separator is None or (custom or POINT) == mark
+        elif (trained := self._trained.notation) in (POINT, COMMA):
+            mark, is_sure = trained, custom in (None, trained)
+        else:
+            mark = POINT
+            is_sure = bool(currencies & {"$", "£"}) or (is_point and not currencies and custom != COMMA)
+        if not is_sure:
             raise ValueError(
                 f"{self.title} holds {cell!r}, whose {'point' if is_point else 'comma'} could mark thousands "
                 "or decimals. Give the decimal mark with `decimal`."
@@ -113,7 +114,7 @@ class Evidence:
                 f"{self.title} holds {cell!r}. Its point is read as marking thousands, since another column "
                 "has decimal commas. Give the decimal mark with `decimal` to be sure."
             )
-        return signs.pop()
+        return mark
 
     def _percent(self, hints: Hints) -> tuple[bool | None, int]:
         is_percent, was_percent = "%" in self._units, self._trained.percent

@@ -157,7 +157,7 @@ class TableFile:
         self, blocks: Callable[[], Iterator[Block]], positions: Sequence[int], trained: Mapping[int, Column]
     ) -> Iterator[pd.DataFrame]:
         evidence: dict[int, Evidence] = {}
-        sums, has_seen_all = Sums(len(positions)), False
+        sums, has_seen_all = Sums(), False
 
         def study(block: Block) -> dict[int, Callable[[Style], Any]]:
             return {j: self._study(j, block[j], trained.get(j), evidence) for j in positions}
@@ -174,8 +174,9 @@ class TableFile:
                         study(other)
                 styles, has_seen_all = self._settle(evidence), True
             styles = {j: styles.get(j, Style()) for j in positions}
-            table = pd.DataFrame({self.names[j]: readers[j](styles[j]) for j in positions})
-            sums.add(table)
+            typed = {j: readers[j](styles[j]) for j in positions}
+            table = pd.DataFrame({self.names[j]: cells for j, cells in typed.items()})
+            sums.add(typed, len(table))
             remember(table, {self.names[j]: style for j, style in styles.items()}, self._missing)
             yield table
         self._source.warn(of_skipped=self._columns is not None)

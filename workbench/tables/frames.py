@@ -51,7 +51,7 @@ def encode_frame(columns: Sequence[Column], table: pd.DataFrame | np.ndarray, un
     is_frame = isinstance(table, pd.DataFrame)
     positions = match_columns(columns, frame.columns if is_frame else pd.RangeIndex(frame.shape[1]))
     dtypes = frame.dtypes.to_numpy()[positions]
-    if is_frame and (_WRITTEN in table.attrs or any(column.percent for column in columns)):
+    if _WRITTEN in getattr(table, "attrs", ()) or (is_frame and any(column.percent for column in columns)):
         _check_percentages(columns, table, positions)
     if all(
         column.kind == "number" and isinstance(dtype, np.dtype) and dtype.kind in "biuf"

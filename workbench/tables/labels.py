@@ -4,7 +4,9 @@ import difflib
 import re
 import unicodedata
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -61,10 +63,27 @@ class Unseen:
             self._found.setdefault(where, {}).update(dict.fromkeys(labels))
 
     def warn(self) -> None:
-        if self._found:
+        if (outer := _GATHERED.get()) is not None:
+            for where, labels in self._found.items():
+                outer._found.setdefault(where, {}).update(labels)
+        elif self._found:
             found = "; ".join(f"{where} has {listed(list(labels))}" for where, labels in self._found.items())
             message = f"Labels unseen in training are treated as missing: {found}."
             warnings.warn(message, TableWarning, stacklevel=4)
+
+
+_GATHERED: ContextVar[Unseen | None] = ContextVar("unseen", default=None)
+
+
+@contextmanager
+def gathering_unseen() -> Iterator[None]:
+    """One warning for all the predictions made within."""
+    token = _GATHERED.set(unseen := Unseen())
+    try:
+        yield
+    finally:
+        _GATHERED.reset(token)
+    unseen.warn()
 
 
 def label_codes(column: Column, position: int, values: Iterable[Any], unseen: Unseen) -> np.ndarray:

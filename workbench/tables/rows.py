@@ -74,16 +74,15 @@ class TextFile:
         """The first holds the head, where titles make rows uneven."""
         with self._opened() as file:
             text, line = "".join(islice(file, HEAD_LINES)), 1
-            while text:
-                rows, line = self._plain(text, line) or self._untidy(text, line, file)
+            while text := _past_blank_lines(text, file):
+                rows, line = (line > 1 and self._plain(text, line)) or self._untidy(text, line, file)
                 yield rows
                 text = file.read(BLOCK_CHARACTERS) + file.readline()
 
     def _plain(self, text: str, line: int) -> tuple[Rows, int] | None:
         """Arrow is far faster, but lenient: it gets only even lines whose quotes are in order."""
-        data, separator = text.encode(), self.separator
-        if line == 1 or not text.endswith("\n"):
-            return None
+        is_cut_off, separator = not text.endswith("\n"), self.separator
+        data = text.encode() + b"\n" * is_cut_off
         cell = rf'(?:"(?:[^"\n]|"")*"|[^"\n{separator}]*)'
         if (
             '"' in text
@@ -91,19 +90,22 @@ class TextFile:
         ):
             return None
         with suppress(pa.ArrowInvalid, csv.Error):
-            width = len(next(csv.reader([text[: text.index("\n")]], delimiter=separator)))
+            width = len(next(csv.reader([data[: data.index(b"\n")].decode()], delimiter=separator)))
             names = [str(j) for j in range(width)]
             if width > 1:
                 table = arrow_csv.read_csv(
                     pa.BufferReader(data),
-                    arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                    arrow_csv.ReadOptions(column_names=names, use_threads=False),
                     arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                     arrow_csv.ConvertOptions(
-                        check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+                        check_utf8=False,
+                        strings_can_be_null=True,
+                        null_values=[""],
+                        column_types=dict.fromkeys(names, pa.large_string()),
                     ),
                 )
                 columns, n = [column.chunk(0) for column in table.combine_chunks().columns], len(table)
-                return Rows(columns, np.arange(line, line + n), np.full(n, width)), line + n
+                return Rows(columns, np.arange(line, line + n), np.full(n, width), is_cut_off), line + n
         return None
 
     def _untidy(self, text: str, line: int, file: TextIO) -> tuple[Rows, int]:
@@ -122,6 +124,16 @@ class TextFile:
                 f"{self._name} has a stray quotation mark or a huge cell from line {line + start}: {error}."
             ) from None
         return _from_lists(rows, starts, not text.endswith("\n")), line + reader.line_num
+
+
+def _past_blank_lines(text: str, file: TextIO) -> str:
+    """Blank lines that end a file are no rows, so a block reads on until it knows."""
+    lines = [text[text.rfind("\n", 0, -1) + 1 :]]
+    while lines[-1] and not lines[-1].strip(" \n"):
+        lines.append(file.readline())
+    if lines[-1]:
+        return text + "".join(lines[1:])
+    return (kept := text.rstrip(" \n")) and kept + "\n"
 
 
 def _from_lists(rows: Sequence[Sequence[str]], lines: Sequence[int], is_cut_off: bool = False) -> Rows:

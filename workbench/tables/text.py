@@ -21,31 +21,31 @@ _TRUTHS = {
     for word, digit in (("true", "1"), ("false", "0"))
 }
 _SAMPLE = 2000  # distinct cells that decide a column's kind; all of them are then checked
-_PROBE = 200  # cells to try a fast path on, since Arrow's failures are slow
+_PROBE = 200  # cells that often settle a question, and save going through them all
 _DOUBTFUL = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _VERSION = re.compile(r"\d\.\d\d?\.\d\d")
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?$"
 
 
 class TextColumn:
-    """The distinct cells of a column that are not missing, and the rows that hold each."""
+    """The cells of a column that are not missing, and the rows that hold each.
+
+    Plain numbers are quicker to read than to tell apart. Any other cell is held, and read, only once.
+    """
 
     def __init__(self, cells: pa.Array, missing: Sequence[str] = ()) -> None:
         self._missing = missing
-        self._cells, self._positions = cells, None
-        # Plain numbers that seldom repeat are quicker to read than to tell apart.
-        repeats = 2 * len(cells[:_PROBE].unique()) <= _PROBE
-        self._plain = None if repeats or missing or cells.null_count else _plain_numbers(cells)
-        if self._plain is None or np.isnan(self._plain).any():
-            coded = cells.dictionary_encode()
-            distinct = pc.utf8_trim_whitespace(coded.dictionary)
-            present = pc.invert(is_among(distinct, [*MISSING_WORDS, *missing]))
-            kept = present.to_numpy(zero_copy_only=False)
-            self._cells = distinct.filter(present)
-            self._positions = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[
-                coded.indices.fill_null(-1).to_numpy()
-            ]
-            self._plain = _plain_numbers(self._cells)
+        self._cells = cells.drop_null()
+        self._plain = None if missing else _plain_numbers(self._cells)
+        if self._plain is not None and not np.isnan(self._plain).any():
+            self._positions = _places(cells.is_valid()) if cells.null_count else None
+            return
+        coded = cells.dictionary_encode()
+        distinct = pc.utf8_trim_whitespace(coded.dictionary)
+        present = pc.invert(is_among(distinct, [*MISSING_WORDS, *missing]))
+        self._cells = distinct.filter(present)
+        self._positions = np.append(_places(present), -1)[coded.indices.fill_null(-1).to_numpy()]
+        self._plain = _plain_numbers(self._cells)
 
     def guess_kind(self, title: str, has_order: bool = False) -> Kind:
         """The kind of most cells. Reading it then names any cell that does not fit."""
@@ -87,7 +87,7 @@ class TextColumn:
             return [_TRUTHS.get(cell.lower()) or read_number(cell) for cell in cells]
 
         plain = self._plain
-        cells = self._cells.to_pylist() if plain is None else self._plain_examples()
+        cells = self._cells.to_pylist() if plain is None else self._plain_examples(plain.dtype.kind == "i")
         numbers = read(cells)
         for cell, number in zip(cells, numbers, strict=True):
             evidence.add(cell, *((number.shows, number.unit) if number else ("stray", None)))
@@ -100,13 +100,14 @@ class TextColumn:
 
         return values
 
-    def _plain_examples(self) -> list[str]:
+    def _plain_examples(self, is_whole: bool) -> list[str]:
         """Of plain numbers, the few that show all that there is to see."""
-        for cells in (self._cells[:_PROBE], self._cells):
-            pointed = cells.filter(pc.match_substring(cells, "."))
-            if proofs := pointed.filter(pc.invert(pc.match_substring_regex(pointed, _DOUBTFUL))):
-                return [*cells[:1].to_pylist(), proofs[0].as_py()]
-        return [*cells[:1].to_pylist(), *pointed[:1].to_pylist()]
+        first = self._cells[:5].to_pylist()
+        if is_whole or any("." in cell and not re.match(_DOUBTFUL, cell) for cell in first):
+            return first
+        pointed = self._cells.filter(pc.match_substring(self._cells, "."))
+        proofs = pointed.filter(pc.invert(pc.match_substring_regex(pointed, _DOUBTFUL)))
+        return first + (proofs or pointed)[:1].to_pylist()
 
     def _booleans(self, evidence: Evidence) -> Callable[[Style], Any]:
         cells = self._cells.to_pylist()
@@ -155,6 +156,12 @@ class TextColumn:
         return any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in parts)
 
 
+def _places(present: pa.Array) -> np.ndarray:
+    """Each cell's position among those that are present, or -1."""
+    kept = present.to_numpy(zero_copy_only=False)
+    return np.where(kept, kept.cumsum() - 1, -1)
+
+
 def _dates_or_labels(cells: list[str], title: str, has_order: bool) -> Kind:
     if not has_order and all(map(_VERSION.fullmatch, cells)):
         warn(
@@ -191,12 +198,12 @@ def without_codes(numbers: Any, missing: Sequence[str]) -> Any:
 
 
 def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
-    try:
-        cells[:_PROBE].cast(pa.float64())
-        numbers = cells.cast(pa.float64()).to_numpy()
-    except pa.ArrowInvalid:
-        return None
+    first = cells[:5]  # Arrow is slow to fail on many cells
+    if len(cells) and all(cell.lstrip("-").isdigit() for cell in first.to_pylist()):
+        with suppress(pa.ArrowInvalid):
+            if b"x" not in cells.buffers()[2].to_pybytes().lower():  # it would read 0x10 as 16
+                return cells.cast(pa.int64()).to_numpy()
     with suppress(pa.ArrowInvalid):
-        cells[:_PROBE].cast(pa.int64())
-        return cells.cast(pa.int64()).to_numpy() if len(cells) else numbers
-    return numbers
+        first.cast(pa.float64())
+        return cells.cast(pa.float64()).to_numpy()
+    return None

@@ -1,21 +1,78 @@
-"""CSV that a spreadsheet opens as data."""
+"""CSV that a spreadsheet opens as data, and tables written a block at a time."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_TEXT = pa.large_string()
+_FORMULA = r"^[\s\pZ]*[=+\-@]"
+_NEGATIVE = r"^-(\d+(\.\d+)?(e[+-]?\d+)?|inf)$"
 
 
 def safe_csv(table: pd.DataFrame) -> str:
     """Text that would start a formula gets a leading apostrophe. Numbers keep every digit."""
-    safe = table.apply(lambda column: column if column.dtype.kind in "biufmM" else column.map(_as_text))
-    return safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+    return (_header(table, escape=True) + _rows(table, escape=True)).decode()
 
 
-def _as_text(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    # The writer leaves a bare carriage return unquoted, where it would start a new row.
-    cell = cell.replace("\r", "\n")
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+def write_csv(blocks: Iterable[pd.DataFrame], file: BinaryIO, escape: bool = True) -> None:
+    for i, block in enumerate(blocks):
+        file.write(_header(block, escape) * (i == 0) + _rows(block, escape))
+
+
+def write_parquet(blocks: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    """The first block sets the columns' types."""
+    from pyarrow import parquet
+
+    tables = (pa.Table.from_pandas(block, preserve_index=False).replace_schema_metadata() for block in blocks)
+    first = next(tables)
+    schema = pa.schema(field.with_type(_TEXT) if field.type == pa.null() else field for field in first.schema)
+    with parquet.ParquetWriter(file, schema) as writer:
+        writer.write_table(first.cast(schema))
+        for table in tables:
+            writer.write_table(table.cast(schema))
+
+
+def _header(table: pd.DataFrame, escape: bool) -> bytes:
+    return ",".join(_cells(pd.Series(table.columns, dtype=object), escape).to_pylist()).encode() + b"\n"
+
+
+def _rows(table: pd.DataFrame, escape: bool) -> bytes:
+    """By Arrow, which spells numbers many times faster than pandas."""
+    if table.empty:
+        return b""
+    cells = [_cells(column, escape) for _, column in table.items()]
+    if len(cells) == 1:  # a blank line would be no row
+        cells = [pc.if_else(pc.equal(cells[0], ""), pa.scalar('""', _TEXT), cells[0])]
+    lines = pc.binary_join_element_wise(*cells, pa.scalar(",", _TEXT))
+    text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("\n", _TEXT))
+    return bytes(text[0].as_buffer()) + b"\n"
+
+
+def _cells(column: pd.Series, escape: bool) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        text = pa.table({"cells": column})["cells"].combine_chunks().cast(_TEXT)
+        if column.dtype.kind == "f":  # Arrow would leave out the .0
+            whole = pa.array((column == np.floor(column)).to_numpy(bool, na_value=False))
+            pointed = pc.replace_substring_regex(text.filter(whole), r"^(-?\d+)$", r"\1.0")
+            text = pc.replace_with_mask(text, whole, pointed)
+        return text.fill_null("")
+    spelled = column.astype(str).mask(column.isna(), "")
+    coded = pa.table({"cells": spelled})["cells"].cast(_TEXT).combine_chunks().dictionary_encode()
+    text = coded.dictionary
+    if escape and column.dtype.kind != "m":
+        text = pc.replace_substring(text, "\r", "\n")
+        risky = pc.and_not(
+            pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NEGATIVE)
+        )
+        text = _wrapped(text, risky, "'", "")
+    needs_quotes = pc.match_substring_regex(text, r'[",\r\n]')
+    return _wrapped(pc.replace_substring(text, '"', '""'), needs_quotes, '"', '"').take(coded.indices)
+
+
+def _wrapped(text: pa.Array, chosen: pa.Array, before: str, after: str) -> pa.Array:
+    parts = (pa.scalar(before, _TEXT), text, pa.scalar(after, _TEXT), pa.scalar("", _TEXT))
+    return pc.if_else(chosen, pc.binary_join_element_wise(*parts), text) if chosen.true_count else text

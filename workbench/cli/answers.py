@@ -1,0 +1,154 @@
+"""The columns that `predict` prints for a model and a table."""
+
+import inspect
+import zipfile
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import workbench
+from workbench.forest import Forest
+from workbench.tables.columns import Column
+from workbench.tables.file import TableFile
+from workbench.tables.labels import gathering_unseen, loosely
+
+# What the cells of each term must be. Checked here, where the row's place in the file is known.
+_TERMS = {
+    "groups": ("a label", pd.notna),
+    "offset": ("a number", np.isfinite),
+    "sample_weight": ("a number above 0", lambda cells: np.isfinite(cells) & (cells > 0)),
+    "propensity": ("a number from 0 to 1", lambda cells: (cells >= 0) & (cells <= 1)),
+    "exposure": ("a number above 0", lambda cells: np.isfinite(cells) & (cells > 0)),
+}
+
+
+class Answers:
+    def __init__(
+        self,
+        path: Path,
+        forest: Forest,
+        keep: Sequence[str],
+        level: float,
+        raw: bool,
+        contributions: bool,
+        n_jobs: int | None,
+        **terms: Any,
+    ) -> None:
+        self._forest, self._n_jobs = forest, n_jobs
+        self._keep, self._level, self._raw, self._contributions = keep, level, raw, contributions
+        self._terms = {term: value for term, value in terms.items() if value is not None}
+        saved = workbench.load(path) if zipfile.is_zipfile(path) else forest
+        self._posterior = None if isinstance(saved, Forest) else saved.set_params(n_jobs=n_jobs)
+        self.columns = forest.columns if self._posterior is None else saved.columns_
+        for term in self._terms:
+            if not self._takes(term):
+                kind = "a plain forest" if self._posterior is None else f"a {type(saved).__name__}"
+                raise ValueError(f"`{term}` is not for {path.name}, which is {kind}.")
+        if (raw or contributions) and len(self.columns) != forest.n_features:
+            raise ValueError(
+                "`raw` and `contributions` are not for a survival model, whose trees also take a time."
+            )
+
+    @cached_property
+    def _predictor(self) -> Any:
+        return self._forest.compile(n_jobs=self._n_jobs)
+
+    def _takes(self, term: str) -> bool:
+        if self._posterior is None:
+            return False
+        named = inspect.signature(self._posterior.predict_table).parameters
+        if "terms" not in named:
+            return term in named
+        return term in ("groups", "offset", "sample_weight", *self._posterior._more_terms())
+
+    def blocks(self, table: TableFile, same_types: bool = False) -> Iterator[pd.DataFrame]:
+        """With `same_types`, a kept column of numbers is floats even in a block where all are whole."""
+        kept, terms = table.find(self._keep, "keep"), self._term_columns(table)
+        features = table.match(aside=[*kept, *terms.values()])
+        trained = {j: Column(term) for term, j in terms.items() if term != "groups"} | features
+        positions = sorted({*features, *kept, *terms.values()})
+        place = {j: i for i, j in enumerate(positions)}
+        blocks, n_rows = table.blocks(positions, trained), 0
+        with gathering_unseen():
+            for block in filter(len, blocks):
+                try:
+                    given = {
+                        term: _checked(term, block.iloc[:, place[j]], n_rows) for term, j in terms.items()
+                    }
+                    found = self._answer(block.iloc[:, [place[j] for j in features]], given)
+                except ValueError:
+                    deque(blocks, maxlen=0)  # a fault of the file comes first, as when it is read whole
+                    raise
+                copies = [
+                    _copy(block.iloc[:, place[j]], same_types) if j in trained else block.iloc[:, place[j]]
+                    for j in kept
+                ]
+                n_rows += len(block)
+                yield pd.concat([*copies, found], axis=1) if copies else found
+        if not n_rows:
+            raise ValueError(f"{table.name} has no rows to predict.")
+
+    def _term_columns(self, table: TableFile) -> dict[str, int]:
+        """Those that flags name, and else those that the fit knew, if the table has them."""
+        present = {loosely(str(table.names[j])) for j in table.positions}
+        fitted = {} if self._posterior is None else self._posterior.term_columns_
+        names = {
+            term: name for term, name in fitted.items() if loosely(name) in present and self._takes(term)
+        } | self._terms
+        return {term: table.find(name, term)[0] for term, name in names.items() if term in _TERMS}
+
+    def _answer(self, rows: pd.DataFrame, terms: dict[str, Any]) -> pd.DataFrame:
+        if self._posterior is None:
+            parts = [pd.DataFrame(self._from_forest(rows))]
+        else:
+            parts = [self._posterior.predict_table(rows, self._level, **self._terms | terms)]
+        if self._raw:
+            parts.append(pd.DataFrame(_numbered("raw", self._predictor.predict_raw(rows))))
+        if self._contributions:
+            shares = self._forest.predict_contributions(rows, n_jobs=self._n_jobs)
+            outputs = [""] if shares.ndim == 2 else [f"_{k}" for k in range(shares.shape[1])]
+            names = [
+                name for k in outputs for name in (*(f"contribution{k}_{name}" for name in rows), f"base{k}")
+            ]
+            parts.append(pd.DataFrame(shares.reshape(len(rows), -1), columns=names))
+        return pd.concat(parts, axis=1)
+
+    def _from_forest(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        forest, values = self._forest, self._predictor.predict(rows)
+        if forest.classes is None:
+            return _numbered("prediction", values)
+        labels = self._predictor.predict_class(rows)
+        if labels.ndim > 1 or forest.link.name in ("isolation", "step"):
+            return _numbered("prediction", labels) | _numbered("score", values)
+        chances = np.column_stack([1 - values, values]) if values.ndim == 1 else values
+        named = zip(forest.classes, chances.T, strict=True)
+        return {"prediction": labels} | {f"probability_{label}": column for label, column in named}
+
+
+def _checked(term: str, cells: pd.Series, rows_above: int) -> np.ndarray:
+    wanted, is_usable = _TERMS[term]
+    values = cells.to_numpy() if term == "groups" else cells.to_numpy(np.float64, na_value=np.nan)
+    for i in np.flatnonzero(~is_usable(values))[:1]:
+        found = "is empty" if pd.isna(values[i]) else f"holds {values[i]}"
+        raise ValueError(
+            f"`{term}` needs {wanted} in column {cells.name!r}, but data row {rows_above + i + 1} {found}."
+        )
+    return values
+
+
+def _copy(cells: pd.Series, same_types: bool) -> pd.Series:
+    """A block with a missing cell holds floats. Whole numbers are printed alike in every block, for joins."""
+    if cells.dtype.kind not in "if":
+        return cells
+    return cells.astype(np.float64) if same_types else cells.convert_dtypes()
+
+
+def _numbered(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    return (
+        {name: values} if values.ndim == 1 else {f"{name}_{k}": column for k, column in enumerate(values.T)}
+    )

@@ -1,0 +1,125 @@
+"""The predict command: a table in, a table out, a block of rows at a time."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from workbench.cli.options import load_model, takes_model_and_table
+from workbench.files import replacing
+
+_SUFFIXES = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\x1f\x8b": ".gz"}
+
+
+def _times(_: Any, __: Any, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(time) for time in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list of numbers, such as 30,90,365.") from None
+
+
+@click.command()
+@takes_model_and_table("--header", "--header-line")
+@click.argument("table", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.option("--keep-empty", is_flag=True, help="Predict for empty rows too, so that no row moves up.")
+@click.option("--groups", metavar="COLUMN", help="Each row's group, for a BART model with groups.")
+@click.option("--offset", metavar="COLUMN", help="Each row's offset.")
+@click.option(
+    "--weight", "sample_weight", metavar="COLUMN", help="Each row's weight, for its observation interval."
+)
+@click.option("--exposure", metavar="COLUMN", help="Each row's exposure, for a model of counts.")
+@click.option("--propensity", metavar="COLUMN", help="Each row's chance of treatment, for a causal model.")
+@click.option("--times", callback=_times, metavar="T,T,...", help="When to give the chance of survival.")
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The probability within each interval.",
+)
+@click.option("--raw", is_flag=True, help="Add the trees' raw score, before the link.")
+@click.option("--contributions", is_flag=True, help="Add each column's Shapley value, in the raw score.")
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Copy this column, such as an identifier, to the output."
+)
+@click.option(
+    "--escape/--no-escape",
+    default=True,
+    help="Put an apostrophe before text that a spreadsheet would run as a formula.  [default: on]",
+)
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    default="-",
+    help="The file to write.  [default: standard output]",
+)
+@click.option(
+    "--format", "kind", type=click.Choice(["csv", "parquet"]), help="By default, as --out ends, or csv."
+)
+@click.option("--n-jobs", type=int, help="Threads.  [default: every core, within OMP_NUM_THREADS]")
+def predict(model: Path, table: Path, out: Path, kind: str | None, escape: bool, **options: Any) -> None:
+    """Print a CSV row of predictions for each row of a table.
+
+    MODEL is a saved BART model, which gives intervals too, a saved forest, or an XGBoost, LightGBM or
+    CatBoost file. A causal model gives each row's treatment effect.
+
+    TABLE is a file, or - for standard input.
+    """
+    from workbench.cli.answers import Answers
+    from workbench.tables.file import TableFile
+    from workbench.tables.write import write_csv, write_parquet
+
+    if (
+        str(out) != "-"
+        and out.exists()
+        and any(path.exists() and out.samefile(path) for path in (model, table))
+    ):
+        raise click.UsageError("--out names the model or the table itself.")
+    as_parquet = kind == "parquet" or (kind is None and out.suffix.lower() in (".parquet", ".pq"))
+    forest, reading = load_model(model, options)
+    reading["keep_empty"] = options.pop("keep_empty")
+    answers = Answers(model, forest, **options)
+    with _output(out) as file, _as_file(table) as path:
+        rows = TableFile(
+            path, "standard input" if str(table) == "-" else table.name, columns=answers.columns, **reading
+        )
+        if as_parquet:
+            write_parquet(answers.blocks(rows, same_types=True), file)
+        else:
+            write_csv(answers.blocks(rows), file, escape)
+
+
+@contextmanager
+def _as_file(table: Path) -> Iterator[Path]:
+    """A pipe is copied to disk, since a doubtful cell has the reader look ahead and come back."""
+    if str(table) != "-" and table.is_file():
+        yield table
+        return
+    with click.open_file(str(table), "rb") as pipe, tempfile.TemporaryDirectory() as folder:
+        start = pipe.read(4)
+        suffix = next((suffix for magic, suffix in _SUFFIXES.items() if start.startswith(magic)), "")
+        with (path := Path(folder, f"table{suffix}")).open("wb") as copy:
+            copy.write(start)
+            shutil.copyfileobj(pipe, copy)
+        yield path
+
+
+@contextmanager
+def _output(out: Path) -> Iterator[BinaryIO]:
+    """Nothing is written unless every row succeeds."""
+    if str(out) != "-":
+        with replacing(out) as draft, draft.open("wb") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
