@@ -161,6 +161,17 @@ def test_changing_either_model_leaves_the_other_and_no_stale_answer(scored):
     assert_answers(fast, fast.source_, X, scored, by_us=False)
 
 
+def test_early_stopping_is_kept(scored):
+    data, held_out = lightgbm.Dataset(X[:200], y[:200]), lightgbm.Dataset(X[200:], y[200:])
+    settings = {"learning_rate": 0.9, "verbose": -1, "num_threads": 1, "early_stopping_round": 3}
+    booster = lightgbm.train(settings, data, 50, [held_out], keep_training_booster=True)
+    assert accelerate(booster).best_iteration == booster.best_iteration < booster.num_trees()
+    assert_answers(accelerate(booster), booster, X, scored)
+    model = xgboost.XGBRegressor(n_estimators=50, eta=0.9, early_stopping_rounds=3, n_jobs=1)
+    model.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False)
+    assert_answers(accelerate(model), model, X, scored)
+
+
 def test_keywords_that_a_forest_does_not_answer_go_to_the_library(scored):
     model = CLASSIFIERS["xgboost"]().fit(X, TWO)
     fast = accelerate(model)

@@ -1,6 +1,7 @@
 """Finds the forests inside a fitted model, and puts fast stand-ins in their places."""
 
 import copy
+import pickle
 import warnings
 from typing import Any
 
@@ -68,6 +69,7 @@ def accelerate(fitted: Any, **options: Any) -> Any:
             return [replacing(item) for item in part]
         kinds = [cls.__name__ for cls in type(part).__mro__ if cls.__module__.startswith("sklearn.")]
         if places := next((_HOLDERS[kind] for kind in kinds if kind in _HOLDERS), None):
+            part = copy.copy(part)
             for place in places:
                 if place not in vars(part):
                     refusals[f"{type(part).__name__} has no {place}: it is not fitted, or not refitted."] = (
@@ -80,21 +82,30 @@ def accelerate(fitted: Any, **options: Any) -> Any:
                     setattr(part, place, replacing(getattr(part, place)))
             return part
         try:
-            replaced.append(Accelerated(part.source_ if isinstance(part, Accelerated) else part, options))
+            source = part.source_ if isinstance(part, Accelerated) else part
+            replaced.append(Accelerated(in_new_thread(_own_copy, source), options))
         except ValueError as error:
             is_booster = library_of(part) not in (None, "sklearn")
             refusals[str(error)] = is_booster or any(kind in _FORESTS for kind in kinds)
             return part
         return replaced[-1]
 
-    fast = replacing(in_new_thread(copy.deepcopy, fitted))
+    fast = replacing(fitted)
     if not replaced:
         raise ValueError(
             f"There is nothing to accelerate in this {type(fitted).__name__}. {' '.join(refusals)}"
         )
     if kept := [reason for reason, is_forest in refusals.items() if is_forest]:
         warnings.warn(f"Some forests were left as they are. {' '.join(kept)}", stacklevel=2)
-    return fast
+    # The other parts are copied too, so that fitting one model can never change the other.
+    return copy.deepcopy(fast, {id(stand_in): stand_in for stand_in in replaced})
+
+
+def _own_copy(model: Any) -> Any:
+    """A deep copy of LightGBM's booster would forget its best iteration, where a pickle does not."""
+    booster = getattr(model, "_Booster", model)
+    copies = {id(booster): pickle.loads(pickle.dumps(booster))} if library_of(booster) == "lightgbm" else {}
+    return copy.deepcopy(model, copies)
 
 
 def _check_options(options: dict[str, Any]) -> None:
