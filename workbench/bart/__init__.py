@@ -2,6 +2,7 @@
 
 from workbench.bart.causal import BCFRegressor
 from workbench.bart.classification import BARTClassifier
+from workbench.bart.convergence import ConvergenceWarning, Diagnostics
 from workbench.bart.counts import BARTCountRegressor
 from workbench.bart.custom import CustomBART
 from workbench.bart.models import Model
@@ -16,7 +17,9 @@ __all__ = [
     "BARTRegressor",
     "BARTSurvival",
     "BCFRegressor",
+    "ConvergenceWarning",
     "CustomBART",
+    "Diagnostics",
     "Model",
     "Sampler",
     "XBARTRegressor",

@@ -1,9 +1,12 @@
 """What the estimators share: reading the rows, running a model's chains, and what every fit has."""
 
+import copy
 import os
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,14 +14,16 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from forest_kernels.cores import count_threads
 from forest_kernels.sampler import MAX_ROWS
-from workbench.bart import arguments, terms
-from workbench.bart.chains import chains_that_fit, join, run_chain, run_chains
+from workbench.bart import arguments, terms, tuning, watched
+from workbench.bart.chains import Result, Run, Watch, chains_that_fit, join, run_chain, run_chains, run_trial
+from workbench.bart.convergence import ConvergenceWarning, Diagnostics
 from workbench.bart.fit import Fit, Rows
 from workbench.bart.grid import make_grid
 from workbench.bart.help import documented
 from workbench.bart.models import Data, Grouped, Model
 from workbench.bart.models.protocol import layers
 from workbench.bart.sampler import MAX_TREES
+from workbench.bart.traces import SIGMA
 from workbench.forest import Forest
 from workbench.tables.columns import Column, Label
 from workbench.tables.encode import as_table, encode, learn_columns
@@ -26,6 +31,8 @@ from workbench.tables.labels import as_label
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_DIAGNOSED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,8 @@ class Estimator(BaseEstimator):
     _ANY_TERMS: tuple[str, ...] = ("sample_weight", "offset")  # new rows may have these, whatever the fit had
     _fit: Fit
     _facts: dict[str, Any]  # what else is known of the fit, as JSON can hold it
+    _trace: np.ndarray | None  # (chains, points) of `_facts["trace"]`. A file of version 1 may have none,
+    _watched: watched.Watched | None  # and never has this
 
     def _store_parameters(self, given: dict[str, Any]) -> None:
         for name in self._get_param_names():
@@ -113,6 +122,31 @@ class Estimator(BaseEstimator):
         return np.array([column.name for column in self.columns_], dtype=object)
 
     @property
+    def n_trees_(self) -> int:
+        """The trees in the sum. It differs from `n_trees` only by the choice of `auto=True`."""
+        check_is_fitted(self)
+        return int(self._fit.kept["f"].n_trees // self._fit.kept["f"].n_outputs)
+
+    @property
+    def beta_(self) -> float:
+        """The `beta` that was used."""
+        return float(self._setting("beta"))
+
+    @property
+    def n_warm_(self) -> int:
+        """The XBART sweeps that started each chain."""
+        return int(self._setting("n_warm"))
+
+    @property
+    def n_burn_(self) -> int:
+        """The burn-in that was run. Under `auto=True` each chain has its own, and this is the longest."""
+        return int(self._setting("n_burn"))
+
+    def _setting(self, name: str) -> Any:
+        check_is_fitted(self)
+        return self._facts["settings"][name]
+
+    @property
     def term_columns_(self) -> dict[str, str]:
         """The columns of X that held the groups, the offset and the like. Predictions use them too."""
         check_is_fitted(self)
@@ -158,6 +192,87 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         save(self, path)
 
+    @documented(
+        X="DataFrame, array or None\nRows to judge the predictions on, of which up to 500 are used. By "
+        "default 100 of the training rows, whose draws the model remembers.",
+        terms="as for `predict`\nSuch as `groups`, for the rows of X.",
+    )
+    def diagnostics(self, X: Any = None, level: float = 0.95, **terms: Any) -> Diagnostics:
+        """Whether the burn-in is over, and how far another seed would move the answers; with R-hat and ESS.
+
+        Returns
+        -------
+        Diagnostics
+            It prints in words. Its figures are attributes, such as `settled` and `prediction_shift`.
+
+        Examples
+        --------
+        >>> from workbench import BARTRegressor, load_dataset
+        >>> X = load_dataset("penguins").dropna(subset="body_mass_g")
+        >>> y = X.pop("body_mass_g")
+        >>> found = BARTRegressor(n_trees=50, random_state=0).fit(X, y).diagnostics()
+        >>> found.settled, found.prediction_share < 0.1
+        (True, True)
+        """
+        check_is_fitted(self)
+        level, draws = arguments.between("level", level, 0, 1), None
+        if X is not None:
+            if not len(rows := self._watched_rows(X, terms)):
+                raise ValueError("X has no rows.")
+            draws = watched.predictions(self._fit, watched.sample(rows, _DIAGNOSED_ROWS), self.n_jobs)
+        elif terms:
+            raise TypeError(f"{next(iter(terms))} describes the rows of X, and no X was given.")
+        elif self._watched is not None:
+            draws = self._watched.findings.deviations.astype(np.float64) * self._watched.findings.unit
+        if draws is not None:
+            draws = draws.reshape(self._fit.n_chains, -1, draws.shape[1])
+        subject = "probability" if self.model_.quantity.startswith("Prob") else self.model_.quantity.lower()
+        return Diagnostics(
+            self._facts["trace"], self._trace, level, draws, subject, self._remedy(self.n_burn_)
+        )
+
+    def _watched_rows(self, X: Any, terms: dict[str, Any]) -> Rows:
+        known = {"offset": None, "groups": None}
+        if unknown := sorted(terms.keys() - known.keys() - self._facts["terms"].keys()):
+            raise TypeError(f"{type(self).__name__} was fitted with no term {unknown[0]!r}.")
+        return self._rows(X, **known | terms)
+
+    def _remedy(self, n_burn: int) -> str:
+        auto = "auto=True, or with " * (vars(self).get("auto") is False)
+        return f"Fit again with {auto}n_burn={max(4 * n_burn, 100)}."
+
+    @documented(
+        n_draws="int\nThe draws to keep, over all chains. A multiple of `n_chains` keeps those apart."
+    )
+    def thin(self, n_draws: int = 200) -> Self:
+        """A smaller copy, with evenly spaced draws. It saves, loads and gives intervals that much faster.
+
+        Neighbouring draws are alike, so little is lost; `diagnostics` on the copy says how little.
+
+        Returns
+        -------
+        estimator
+            Its `n_chains` and `n_draws` describe what it holds. This model is unchanged.
+
+        Examples
+        --------
+        >>> from workbench import BARTRegressor
+        >>> model = BARTRegressor(n_trees=10, random_state=0).fit(np.eye(20), np.arange(20))
+        >>> model.thin(200).predict_draws(np.eye(20)).shape
+        (200, 20)
+        """
+        check_is_fitted(self)
+        fit, small = self._fit, copy.copy(self)
+        count = min(arguments.whole("n_draws", n_draws, 1), fit.forest.n_draws)
+        chosen = watched.evenly(fit.forest.n_draws, count)
+        small.n_chains = 1 if count % fit.n_chains else fit.n_chains
+        small.n_draws = count // small.n_chains
+        kept = fit.take(chosen).kept
+        kept |= {name: _without_spare_shapes(kept[name]) for name in fit.posteriors}
+        small._fit = Fit(fit.model, kept, small.n_chains)
+        small._watched = self._watched and self._watched.take(chosen)
+        return small
+
     # Fitting.
 
     def _read_training(self, X: Any, **given: Any) -> Training:
@@ -166,6 +281,7 @@ class Estimator(BaseEstimator):
         arguments.whole("n_draws", self.n_draws, 1)
         arguments.whole("n_chains", self.n_chains, 1, 10_000)
         arguments.one_of("progress", self.progress, True, False)
+        arguments.one_of("auto", vars(self).get("auto", False), True, False)
         if self.group_scale is not None:
             arguments.between("group_scale", self.group_scale)
         count_threads(self.n_jobs)
@@ -219,29 +335,68 @@ class Estimator(BaseEstimator):
         scale = spread / 2 if self.group_scale is None else self.group_scale / (model.unit or 1)
         return Grouped(model, training.group_labels, scale)
 
-    def _sample(
-        self, model: Model, data: Data, n_draws: int, streams: list[np.random.Generator]
-    ) -> tuple[dict[str, Any], dict[str, list[int]]]:
-        """The finished draws of a chain for each stream, and their moves."""
+    def _run_chains(
+        self, chains: list[Callable[[Watch], Result]], model: Model, data: Data, n_draws: int
+    ) -> list[Result]:
         n_trees = data.prior["n_trees"] * model.n_forests
-        chains = run_chains(
-            [partial(run_chain, model, data, n_draws, rng) for rng in streams],
+        return run_chains(
+            chains,
             n_sweeps=data.n_burn + n_draws,
-            at_once=chains_that_fit(data.X.n_rows, len(data.X.columns), n_trees, len(streams) * n_draws),
+            at_once=chains_that_fit(data.X.n_rows, len(data.X.columns), n_trees, len(chains) * n_draws),
             n_jobs=self.n_jobs,
             progress=self.progress,
         )
-        moves = {move: sum(own[move] for _, own in chains).tolist() for move in chains[0][1]}
-        return model.finish(join([kept for kept, _ in chains])), moves
+
+    def _sample(
+        self, model: Model, data: Data, n_draws: int, streams: list[np.random.Generator], most_burn: int = 0
+    ) -> tuple[dict[str, Any], list[Run]]:
+        """The finished draws of a chain for each stream, and what else each gave."""
+        chains = [partial(run_chain, model, data, most_burn, n_draws, rng) for rng in streams]
+        runs = self._run_chains(list(chains), model, data, n_draws)
+        return model.finish(join([run.kept for run in runs])), runs
+
+    def _tuned(self, model: Model, data: Data, rng: np.random.Generator) -> Data:
+        if len(data.y) < tuning.TRIAL_ROWS:
+            return data
+        trial = tuning.with_burn(data, tuning.TRIAL_SWEEPS, n_warm=0)
+        [(name, trace)] = self._run_chains([partial(run_trial, model, trial, rng)], model, trial, 0)
+        return tuning.after_trial(data, self.n_burn, name, trace)
 
     def _run(self, model: Model, data: Data, training: Training, random_state: Any, **more: Forest) -> None:
         """Fit, and only then replace any earlier fit."""
-        kept, moves = self._sample(model, data, self.n_draws, arguments.streams(random_state, self.n_chains))
+        streams, most_burn = arguments.streams(random_state, self.n_chains), 0
+        if vars(self).get("auto"):
+            data = self._tuned(model, data, streams[0].spawn(1)[0])
+            most_burn = data.prior.get("n_warm", 0) + tuning.longest_burn(self.n_burn)
+        kept, runs = self._sample(model, data, self.n_draws, streams, most_burn)
         apart = " and ".join(term for term in ("offset", "exposure", "groups") if term in training.terms)
         source = type(self).__name__ + f", without its {apart}" * bool(apart)
         kept[model.main] = replace(kept[model.main], source=source)
-        self._fit = Fit(model, kept | more, self.n_chains)
-        self._facts = {"terms": training.terms, "moves": moves}
+
+        first, is_mcmc = runs[0], "auto" in vars(self)
+        n_warm = int(data.prior.get("n_warm", 0)) if is_mcmc else 0
+        n_burn = max(run.n_burn for run in runs) - n_warm
+        trace = kept["sigma"] if first.trace_name == SIGMA else np.array([run.trace for run in runs])
+        fit = Fit(model, kept | more, self.n_chains)
+        weights = {} if training.weights is None else {"sample_weight": training.weights}
+        rows = Rows(training.matrix, {"offset": training.offset} | weights | training.more)
+        facts = {
+            "terms": training.terms,
+            "moves": {move: np.sum([run.moves[move] for run in runs], 0).tolist() for move in first.moves},
+            "settings": {"n_burn": int(n_burn), "n_warm": n_warm, "beta": float(data.prior["beta"])},
+            "n_rows": len(training.matrix),
+            "trace": first.trace_name,
+            "at_start": first.at_start,
+            "explained": None
+            if first.explained is None
+            else sum(run.explained or 0 for run in runs) / len(runs),
+        }
+        trace = trace.reshape(self.n_chains, -1)
+        found = Diagnostics(first.trace_name, trace, 0.95, None, "", self._remedy(n_burn))
+        if is_mcmc and found.settled is False:
+            problem = found.burn_in_answer.removeprefix("No: ")
+            warnings.warn(f"The burn-in is not over: {problem}", ConvergenceWarning, stacklevel=3)
+        self._fit, self._facts, self._trace, self._watched = fit, facts, trace, watched.watch(fit, rows)
 
     def _saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """What a file must hold beside the parameters and the fit."""
@@ -312,6 +467,12 @@ class Estimator(BaseEstimator):
     @staticmethod
     def _refuse_zero_weights(rows: Rows) -> None:
         arguments.refuse_rows(np.asarray(rows.given.get("sample_weight", 1) == 0), "sample_weight is zero")
+
+
+def _without_spare_shapes(forest: Forest) -> Forest:
+    used, positions = np.unique(forest.tree_shape, return_inverse=True)
+    tree_shape = positions.reshape(forest.tree_shape.shape).astype(np.int32)
+    return replace(forest, shapes=forest.shapes.take(used), tree_shape=tree_shape)
 
 
 def as_frame(columns: dict[str, Any], X: Any) -> "pd.DataFrame":

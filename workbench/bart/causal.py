@@ -250,6 +250,9 @@ class BCFRegressor(Estimator):
             X, propensity=propensity, groups=False if groups is None and not has_groups else groups
         )
 
+    def _watched_rows(self, X: Any, terms: dict[str, Any]) -> Rows:
+        return self._effect_rows(X, **terms)
+
     def _observed(self, y: Any, used: np.ndarray) -> np.ndarray:
         is_binary = "sigma" not in self.draws_
         return class_positions(self._causal.inner, y, used) if is_binary else super()._observed(y, used)

@@ -3,20 +3,24 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from forest_kernels.cores import available_memory, count_threads
+from workbench.bart import tuning
 from workbench.bart.models import Data, Model
 from workbench.bart.posterior import assemble
 from workbench.bart.sampler import Sampler
+from workbench.bart.traces import SIGMA, Gauge
 
 Result = TypeVar("Result")
 _SECONDS_BEFORE_BAR = 1.0
 _SECONDS_BETWEEN_LOOKS = 0.1
 _NEGLIGIBLE_BYTES = 50e6
+_TRACE_POINTS = 50  # in the kept draws, of a figure that takes a pass over the rows
 
 
 class Watch:
@@ -24,6 +28,7 @@ class Watch:
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads, self.n_done, self.is_stopped = n_threads, 0, False
+        self.n_extra = 0  # sweeps that a longer burn-in has added
         self.samplers: list[Sampler] = []
 
     def begin(self, model: Model, data: Data, rng: np.random.Generator) -> Model:
@@ -44,16 +49,47 @@ class Watch:
             sampler.stop()
 
 
-def run_chain(
-    model: Model, data: Data, n_draws: int, rng: np.random.Generator, watch: Watch
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """What the model keeps, with a record for each output of a forest; and the moves after the burn-in."""
+@dataclass(frozen=True)
+class Run:
+    """What one chain gave."""
+
+    kept: dict[str, Any]  # what the model keeps, with a record for each output of a forest
+    moves: dict[str, np.ndarray]  # after the burn-in
+    n_burn: int  # with any warm start
+    trace_name: str
+    trace: list[float]  # over the kept draws; empty for sigma, which the model keeps
+    at_start: float  # the same figure before the first sweep
+    explained: float | None
+
+
+def run_trial(model: Model, data: Data, rng: np.random.Generator, watch: Watch) -> tuple[str, np.ndarray]:
+    """The trace of a burn-in alone, with its name."""
     chain = watch.begin(model, data, rng)
-    for _ in range(data.n_burn):
+    gauge = Gauge(chain)
+    return gauge.name, tuning.burn_in(partial(watch.sweep, chain), gauge, data.n_burn, data.n_burn, 0)
+
+
+def run_chain(
+    model: Model, data: Data, most_burn: int, n_draws: int, rng: np.random.Generator, watch: Watch
+) -> Run:
+    """The burn-in goes on past `data.n_burn` while the trace moves, up to `most_burn`."""
+    chain = watch.begin(model, data, rng)
+    gauge = Gauge(chain)
+    at_start = gauge.read()
+
+    def burn() -> None:
+        watch.n_extra += watch.n_done >= data.n_burn
         watch.sweep(chain)
-    burnt, values = chain.forest.moves(), defaultdict(list)
-    for _ in range(n_draws):
+
+    if most_burn > data.n_burn:
+        tuning.burn_in(burn, gauge, data.n_burn, most_burn, n_draws)
+    while watch.n_done < data.n_burn:
+        burn()
+    n_burn, burnt, values, trace = watch.n_done, chain.forest.moves(), defaultdict(list), []
+    for draw in range(n_draws):
         watch.sweep(chain)
+        if gauge.name != SIGMA and draw % max(n_draws // _TRACE_POINTS, 1) == 0:
+            trace.append(gauge.read())
         forests = {}
         for name, item in ({"f": chain.forest} | chain.keep()).items():
             outputs = item if isinstance(item, list) else [item]
@@ -66,7 +102,8 @@ def run_chain(
     watch.samplers.clear()
     records = {name: [sampler.record() for sampler in outputs] for name, outputs in forests.items()}
     moves = {move: np.subtract(counts, burnt[move]) for move, counts in chain.forest.moves().items()}
-    return records | {name: np.array(draws) for name, draws in values.items()}, moves
+    kept = records | {name: np.array(draws) for name, draws in values.items()}
+    return Run(kept, moves, n_burn, gauge.name, trace, at_start, gauge.explained())
 
 
 def join(chains: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -109,6 +146,7 @@ def run_chains(
             total, n_done = n_sweeps * len(chains), sum(watch.n_done for watch in watches)
             with tqdm(total=total, initial=n_done, unit="sweep", leave=False, disable=not progress) as bar:
                 while is_running(_SECONDS_BETWEEN_LOOKS):
+                    bar.total = total + sum(watch.n_extra for watch in watches)
                     bar.update(sum(watch.n_done for watch in watches) - bar.n)
         return [future.result() for future in futures]
     finally:

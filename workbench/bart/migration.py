@@ -22,6 +22,7 @@ def from_version_1(
     else:
         layers = [{"name": "Normal"} | asdict(Normal(is_log=main.link.name == "exp"))]
         require(arrays["sigma"].ndim == 2, "its draws of sigma do not match its trees")
+        arrays["diagnostics/trace"] = arrays["sigma"]
         n_chains, arrays["sigma"] = len(arrays["sigma"]), arrays["sigma"].ravel()
     if "groups" in header:
         layers.append({"name": "Grouped", "labels": header["groups"], "scale": 1.0})
@@ -36,8 +37,11 @@ def from_version_1(
         forests["f"] = forests.pop("outcome")
     if not isinstance(n_chains, int) or n_chains < 1 or main.n_draws % n_chains:
         n_chains = 1  # a classifier's parameter was changed after its fit
-    return (
-        header | {"layers": layers, "n_chains": n_chains, "facts": {"terms": terms, "moves": {}}},
-        forests,
-        arrays,
-    )
+    settings = {"n_burn": 500, "n_warm": 0, "beta": 2.0}
+    facts = {
+        "terms": terms,
+        "moves": {},
+        "settings": {name: header["parameters"].get(name, usual) for name, usual in settings.items()},
+        "trace": "sigma" if "sigma" in arrays else None,
+    } | dict.fromkeys(("n_rows", "at_start", "explained"))
+    return header | {"layers": layers, "n_chains": n_chains, "facts": facts}, forests, arrays

@@ -20,6 +20,8 @@ from workbench.bart.models import Model
 from workbench.bart.models.protocol import layers
 from workbench.bart.regression import BARTRegressor, XBARTRegressor
 from workbench.bart.survival import BARTSurvival
+from workbench.bart.traces import NAMES
+from workbench.bart.watched import Findings, Watched
 from workbench.forest import Forest
 from workbench.forest.archive import read_archive, write_archive
 from workbench.forest.checks import require
@@ -36,6 +38,8 @@ _KINDS: dict[str, type[Estimator]] = {
     )
 }
 _MODELS = {kind.__name__: kind for kind in models.BUILT_IN}
+_SEEN = ("trace", "deviations", "unit", "importance")
+_FACTS = {"n_rows": int | None, "trace": str | None, "at_start": float | None, "explained": float | None}
 
 
 def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
@@ -50,6 +54,10 @@ def save(estimator: Estimator, path: str | os.PathLike[str]) -> None:
         "n_chains": fit.n_chains,
         "facts": estimator._facts,
     }
+    if estimator._trace is not None:
+        arrays["diagnostics/trace"] = estimator._trace
+    if estimator._watched is not None:
+        arrays |= {f"diagnostics/{name}": item for name, item in vars(estimator._watched.findings).items()}
     forests = {"forest" if name == fit.model.main else name: fit.kept[name] for name in fit.posteriors}
     write_archive(path, header | own, forests, fit.values | arrays)
 
@@ -113,11 +121,14 @@ def load(path: str | os.PathLike[str], *, model: Model | None = None) -> Any:
         fitted = _model(header["layers"], model)
         estimator = kind(**header["parameters"], **({"model": model} if kind is CustomBART else {}))
         estimator._restore(fitted, header, arrays)
+        seen = {name: arrays.pop(f"diagnostics/{name}", None) for name in _SEEN}
         kept = {
             fitted.main if name == "forest" else name: forest for name, forest in forests.items()
         } | arrays
         estimator._fit = _checked(fitted, kept, from_json(int, header["n_chains"], "n_chains"))
         estimator._facts = _facts(header["facts"], "group_effect" in kept)
+        estimator._trace = _trace(seen.pop("trace"), estimator._facts["trace"])
+        estimator._watched = None if seen["deviations"] is None else _watched(estimator._fit.forest, **seen)
         return estimator
 
 
@@ -162,4 +173,21 @@ def _facts(facts: dict[str, Any], has_groups: bool) -> dict[str, Any]:
     for counts in facts["moves"].values():
         require(len(from_json(tuple[int, ...], counts, "moves")) == 2, "its moves are not pairs")
     require(("groups" in facts["terms"]) == has_groups, "its groups do not match its trees")
+    for name, kind in _FACTS.items():
+        from_json(kind, facts[name], name)
+    for name in ("n_burn", "n_warm", "beta"):
+        from_json(float, facts["settings"][name], name)
     return facts
+
+
+def _trace(trace: np.ndarray | None, name: str | None) -> np.ndarray | None:
+    fits = name is None if trace is None else name in NAMES and trace.ndim == 2 and trace.size > 0
+    require(fits, "its trace is damaged")
+    return trace
+
+
+def _watched(forest: Forest, deviations: Any, unit: Any, importance: Any) -> Watched:
+    fits = deviations.ndim == 2 and len(deviations) == forest.n_draws and deviations.size > 0
+    fits = fits and np.shape(importance) == (forest.n_features,) and unit is not None and unit.size == 1
+    require(fits, "its diagnostics do not match its trees")
+    return Watched(Findings(deviations, float(unit.item()), importance))
