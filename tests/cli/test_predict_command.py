@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
 
 from workbench import BARTClassifier, BARTCountRegressor, BARTRegressor, BARTSurvival, BCFRegressor, Forest
 from workbench.cli import main
@@ -150,8 +150,10 @@ def test_every_kind_of_model_prints_its_table(predict, model, arguments, fitted,
     pd.testing.assert_frame_equal(read(predict(model, table, flags)), expected, check_dtype=False, rtol=1e-9)
 
 
-def test_unseen_labels_in_many_blocks_make_one_warning(predict):
-    model = BARTRegressor(**SMALL).fit(X.assign(town="Ayr"), Y)
+@pytest.mark.parametrize("model", [BARTRegressor(**SMALL), HistGradientBoostingRegressor(max_iter=1)])
+def test_unseen_labels_in_many_blocks_make_one_warning(predict, model):
+    model.fit(X.assign(town="Ayr").astype({"town": "category"}), Y)
+    model = model if hasattr(model, "save") else Forest.from_model(model)
     said = predict(model, X.assign(town=["Ely", *["Ayr"] * 298, "Rye"]))[1]
     assert (
         said == "Warning: Labels unseen in training are treated as missing: column 'town' has 'Ely', 'Rye'.\n"

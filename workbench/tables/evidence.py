@@ -79,7 +79,7 @@ class Evidence:
         else:
             return
         other_ways = ", or name the column in `drop` or `categorical`" if self._guessed else ""
-        raise ValueError(f"{self.title} {fault}. Correct it, list such cells in `missing`{other_ways}.")
+        raise ValueError(f"{self.title} {fault}. Correct it, or list such cells in `missing`{other_ways}.")
 
     def _order(self, cell: str, hints: Hints) -> Notation:
         if (order := hints.order or self._trained.notation) in _ORDERS:

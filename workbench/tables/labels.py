@@ -59,7 +59,7 @@ class Unseen:
             raise ValueError(
                 f"X holds labels that the model was not trained on: {where} has {listed(labels)}."
             )
-        if column.unseen == "warn":
+        if column.unseen == "warn" or _GATHERED.get():
             self._found.setdefault(where, {}).update(dict.fromkeys(labels))
 
     def warn(self) -> None:
@@ -77,7 +77,7 @@ _GATHERED: ContextVar[Unseen | None] = ContextVar("unseen", default=None)
 
 @contextmanager
 def gathering_unseen() -> Iterator[None]:
-    """One warning for all the predictions made within."""
+    """One warning for all the predictions made within, even where a model's own library gives none."""
     token = _GATHERED.set(unseen := Unseen())
     try:
         yield
