@@ -6,9 +6,9 @@ import subprocess
 import sys
 import warnings
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
-import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ from source_libraries import ENGINES, assert_same, classes, labelled_frame, numb
 from workbench import Forest
 from workbench.forest.importers import sklearn as sklearn_importer
 from workbench.forest.importers.probe_rows import probe_rows
+
+catboost = pytest.importorskip("catboost")  # it lags behind the newest Python
 
 # Each file was trained and saved by the release in its name, and answers.json holds its predictions.
 RELEASES = Path(__file__).with_name("releases")
@@ -51,6 +53,20 @@ def test_a_forest_is_saved_in_the_oldest_format_that_holds_it(tmp_path):
         Forest.load(RELEASES / name).save(tmp_path / "saved")
         assert json.loads(zipfile.ZipFile(tmp_path / "saved").read("header.json"))["version"] == version
     assert_answers(Forest.load(RELEASES.with_name("version_2.forest")), "xgboost_3.4_quantiles.json")
+
+
+def test_version_1_is_written_with_only_the_fields_that_it_has(tmp_path):
+    def header(path):
+        return json.loads(zipfile.ZipFile(path).read("header.json"))
+
+    original = RELEASES.with_name("version_1.forest")
+    forest = Forest.load(original)
+    forest.save(tmp_path / "saved")
+    ours, theirs = (header(path)["forests"]["forest"] for path in (tmp_path / "saved", original))
+    assert (header(tmp_path / "saved")["version"], ours["columns"]) == (1, theirs["columns"])
+    columns = (replace(forest.columns[0], percent=False, missing=("?",)), *forest.columns[1:])
+    replace(forest, columns=columns).save(tmp_path / "saved")
+    assert (header(tmp_path / "saved")["version"], Forest.load(tmp_path / "saved").columns) == (2, columns)
 
 
 def test_an_early_lightgbm_file_that_is_cut_off_is_refused(tmp_path):

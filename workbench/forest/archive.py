@@ -5,7 +5,7 @@ import json
 import math
 import os
 import zipfile
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -24,6 +24,7 @@ from workbench.tables.columns import Column, Label
 FORMAT = "forest-workbench"
 VERSION = 2
 _LINKS_OF_VERSION_2 = ("sorted", "rising_softplus")
+_FIELDS_OF_VERSION_2 = {"percent": None, "missing": ()}  # of a column; written only if they differ from these
 _HEADER = "header.json"
 _SHAPE_ARRAYS = [field.name for field in fields(Shapes)]
 _FOREST_ARRAYS = ["tree_shape", "tree_output", "values", "base"]
@@ -58,7 +59,7 @@ def write_archive(
     for name, array in members.items():
         require(array.dtype.kind in _NUMERIC_KINDS, f"{name} must hold numbers, not {array.dtype}")
     # The oldest version that can hold the contents, so that earlier releases read what they can.
-    version = 2 if any(forest.link.name in _LINKS_OF_VERSION_2 for forest in forests.values()) else 1
+    version = max(map(_version_needed, forests.values()), default=1)
     contents = {"format": FORMAT, "version": version, "header": header, "forests": records}
     text = json.dumps(contents | {"members": list(members)}, default=_json_ready)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -69,8 +70,16 @@ def write_archive(
                 npy.write_array(member, portable, version=(1, 0))
 
 
+def _version_needed(forest: Forest) -> int:
+    has_new_fields = any(_FIELDS_OF_VERSION_2.keys() & _json_ready(column) for column in forest.columns)
+    return 2 if has_new_fields or forest.link.name in _LINKS_OF_VERSION_2 else 1
+
+
 def _json_ready(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else asdict(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    record = {field.name: getattr(value, field.name) for field in fields(value)}
+    return {key: item for key, item in record.items() if (key, item) not in _FIELDS_OF_VERSION_2.items()}
 
 
 def read_archive(
