@@ -2,7 +2,6 @@ import copy
 import pickle
 from functools import partialmethod
 
-import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -29,6 +28,8 @@ from source_libraries import classes, labelled_frame, numbers, with_levels_rever
 from workbench import Forest
 from workbench.forest.acceleration import accelerate
 from workbench.forest.predictor import Predictor
+
+catboost = pytest.importorskip("catboost")  # it lags behind the newest Python
 
 X, y = numbers(missing=0)
 TWO, WORDS = classes(y, 2), np.array(["low", "mid", "high"], object)[classes(y, 3)]

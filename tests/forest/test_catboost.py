@@ -1,6 +1,5 @@
 import json
 
-import catboost
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +9,8 @@ from plain_forest import raw_scores
 from random_forests import edge_rows
 from source_libraries import ENGINES, assert_imitated, classes, labelled_frame, numbers
 from workbench import Forest
+
+catboost = pytest.importorskip("catboost")  # it lags behind the newest Python
 
 X, y = numbers()
 SMALL = {"iterations": 11, "depth": 4, "thread_count": 1, "verbose": 0, "allow_writing_files": False}
@@ -80,6 +81,19 @@ def test_columns_are_matched_by_name_and_an_absent_sparse_entry_is_zero():
     forest, sparse = Forest.from_model(model), scipy.sparse.csr_matrix(X)
     np.testing.assert_array_equal(forest.predict(frame.iloc[:, ::-1]), model.predict(frame))
     np.testing.assert_array_equal(forest.predict(sparse), model.predict(sparse))
+
+
+def test_a_class_that_was_declared_but_never_seen_is_left_out():
+    model = classifier(loss_function="MultiClass", class_names=["mid", "none", "low", "high"]).fit(X, WORDS)
+    forest = Forest.from_model(model)
+    assert forest.classes == ("mid", "low", "high")
+    np.testing.assert_allclose(forest.predict_proba(X), model.predict_proba(X)[:, [0, 2, 3]], rtol=1e-12)
+    assert_imitated(model)
+
+
+def test_a_sum_of_classifiers_that_records_no_loss():
+    model = catboost.to_classifier(catboost.sum_models([classifier(depth=n).fit(X, y > 1) for n in (2, 3)]))
+    np.testing.assert_allclose(Forest.from_model(model).predict_proba(X), model.predict_proba(X), rtol=1e-12)
 
 
 def test_a_scale_is_folded_into_the_leaves():

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import catboost
 import lightgbm
 import numpy as np
 import pytest
@@ -14,6 +13,8 @@ from plain_forest import leaves
 from random_forests import edge_rows, random_forest
 from source_libraries import assert_same_leaves, classes, labelled_frame, numbers
 from workbench import Forest
+
+catboost = pytest.importorskip("catboost")  # it lags behind the newest Python
 
 X, y = numbers()
 FULL, THREE = np.nan_to_num(X), classes(y, 3)

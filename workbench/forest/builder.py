@@ -1,5 +1,6 @@
 """Writes a forest node by node, for trainers that have no importer."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -92,7 +93,7 @@ class ForestBuilder:
         """A node at which x <= threshold goes left, or x < threshold if `strict`."""
         require(not np.isnan(threshold), "threshold must not be NaN")
         require(not strict or threshold > -np.inf, "no value is below a strict threshold of -inf")
-        cut = np.nextafter(float(threshold), -np.inf) if strict else threshold
+        cut = math.nextafter(threshold, -math.inf) if strict else threshold
         return self._join(feature, left, right, missing, threshold=float(cut))
 
     def category_split(

@@ -10,6 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from workbench.forest.archive import read_archive
 from workbench.forest.checks import require
 from workbench.forest.faults import naming_faults
@@ -44,7 +46,7 @@ _UNREADABLE = {
 def import_model(model: Any, options: ImportOptions) -> Forest:
     if _package(type(model)) == "workbench":
         model = getattr(model, "source_", model)  # what accelerate made
-    with naming_faults(f"Cannot import {type(model).__name__}"):
+    with naming_faults(f"Cannot import {type(model).__name__}"), np.errstate(under="ignore"):
         require(not isinstance(model, str | os.PathLike), "for a file, use Forest.load")
         library = library_of(model)
         if library is None:
@@ -83,7 +85,7 @@ def import_file(path: str | os.PathLike[str], options: ImportOptions) -> Forest:
     with open(path, "rb") as file:
         head = file.read(512).removeprefix(b"\xef\xbb\xbf")
     saved = read_archive(path)[1] if head.startswith(b"PK") else None
-    with naming_faults(f"Cannot load {path}"):
+    with naming_faults(f"Cannot load {path}"), np.errstate(under="ignore"):
         if saved is not None:
             options.refuse_unused("a saved forest")
             require("forest" in saved, "it holds a model that is not a single forest. Use workbench.load")

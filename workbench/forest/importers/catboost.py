@@ -28,6 +28,7 @@ _LOSSES = {
     "softmax": "MultiClass",
 }
 _LINKS: dict[str, Any] = {name: link for link, names in _LOSSES.items() for name in names.split()}
+_NO_LOSS = "no loss recorded"  # as in a sum of models
 _OTHER_FEATURES = {
     "categorical_features": "categorical features, which it reads as hashes and target statistics (CTRs)",
     "text_features": "text features",
@@ -49,7 +50,10 @@ def from_model(model: Any, options: ImportOptions) -> Forest:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json")
-        return _forest(json.loads(path.read_bytes()), options, sys.modules["catboost"].__version__)
+        document = json.loads(path.read_bytes())
+    if hasattr(model, "predict_proba"):  # with a loss of the user's own, only the object knows its classes
+        document["model_info"].setdefault("class_params", {"class_names": model.classes_.tolist()})
+    return _forest(document, options, sys.modules["catboost"].__version__)
 
 
 def from_file(document: dict[str, Any], options: ImportOptions) -> Forest:
@@ -83,7 +87,7 @@ def _forest(document: dict[str, Any], options: ImportOptions, version: str) -> F
     scale, bias = document.get("scale_and_bias", (1, 0))
     nodes, n_trees = read_trees(document, np.array(treatments) != "AsTrue", scale, bias, options)
     n_outputs = nodes.values.shape[1]
-    loss = info.get("params", {}).get("loss_function", {}).get("type", "PythonUserDefined")
+    loss = info.get("params", {}).get("loss_function", {}).get("type", _NO_LOSS)
     labelling = info.get("class_params") or info.get("multiclass_params")
     link = _link(loss, n_outputs, labelling is not None)
     forest = assemble(
@@ -107,7 +111,7 @@ def _forest(document: dict[str, Any], options: ImportOptions, version: str) -> F
 
 
 def _link(loss: str, n_outputs: int, has_classes: bool) -> Link:
-    if loss.startswith("PythonUserDefined"):
+    if loss == _NO_LOSS or loss.startswith("PythonUserDefined"):
         return Link(("sigmoid" if n_outputs == 1 else "softmax") if has_classes else "identity")
     require(loss in _LINKS, f"the loss {loss!r} is not supported")
     return Link(_LINKS[loss])

@@ -56,7 +56,7 @@ def read_trees(
     first_split = np.repeat(starts([len(tree.splits) for tree in trees])[:-1], sizes)
     split = np.where(is_leaf, -1, first_split + joined("split"))  # -1 finds the 0 that ends each list below
     feature = integers([*(s["float_feature_index"] for s in splits), 0], "float_feature_index")[split]
-    with np.errstate(over="ignore", under="ignore"):
+    with np.errstate(over="ignore"):
         border = np.array([*(s["border"] for s in splits), 0], np.float32)[split]
     values = np.zeros((len(split), n_outputs))
     values[is_leaf] = np.concatenate(leaf_values)

@@ -18,10 +18,11 @@ Answers = dict[Call, Callable[[Any], Any]]
 
 def imitate(model: Any, library: str, forest: Forest, **compile_options: Any) -> Answers:
     """For each call that the forest can answer, a function of X with the library's shapes and types."""
-    if forest.classes is not None:  # by position, so that the model's own array gives the labels
+    positions = None  # in place of labels, so that the model's own array gives those in its own type
+    if forest.classes is not None:
         counts = forest.choice.class_counts or (len(forest.classes),)
-        forest = replace(forest, classes=tuple(i for count in counts for i in range(count)))
-    fast = forest.compile(**compile_options)
+        positions = tuple(i for count in counts for i in range(count))
+    fast = replace(forest, classes=positions).compile(**compile_options)
     values = fast.predict_proba if forest.is_two_column_binary else fast.predict
     methods, raw_calls = _IMITATORS[library](model, forest, fast, values)
     answers: Answers = {(name, ()): answer for name, answer in methods.items() if hasattr(model, name)}
@@ -51,18 +52,22 @@ def _lightgbm(model: Any, forest: Forest, fast: Any, values: Any) -> _Imitation:
     if hasattr(model, "classes_"):
         methods = {"decision_function": fast.predict_raw}
         if forest.classes is not None:  # with a custom objective, these two warn and give raw scores
-            methods |= {"predict": _labels(model, fast), "predict_proba": fast.predict_proba}
+            methods["predict"] = _labels(model.classes_, fast)
+            if forest.link.name in ("sigmoid", "softmax"):
+                methods["predict_proba"] = fast.predict_proba
     return methods, {"predict": ("raw_score", True)}
 
 
 def _catboost(model: Any, forest: Forest, fast: Any, values: Any) -> _Imitation:
-    if hasattr(model, "predict_proba"):
-        labels = _labels(model, fast)
-        if forest.choice.class_counts:
-            predict = fast.predict_class
-        else:
-            predict = labels if forest.n_outputs == 1 else lambda X: labels(X)[:, None]
-        methods = {"predict": predict, "predict_proba": fast.predict_proba}
+    if hasattr(model, "predict_proba") and forest.choice.class_counts:
+        methods = {"predict": fast.predict_class, "predict_proba": fast.predict_proba}
+    elif hasattr(model, "predict_proba") and forest.classes:
+        has_score = np.isin(model.classes_, forest.classes)  # a class can be declared but never seen
+        labels = _labels(model.classes_[has_score], fast)
+        methods = {"predict": labels if forest.n_outputs == 1 else lambda X: labels(X)[:, None]}
+        if not has_score.all():
+            return methods, {}
+        methods["predict_proba"] = fast.predict_proba
     else:
         is_linked = getattr(model, "_get_default_prediction_type", str)() == "Exponent"
         methods = {"predict": values if is_linked else fast.predict_raw}
@@ -83,13 +88,12 @@ def _sklearn(model: Any, forest: Forest, fast: Any, values: Any) -> _Imitation:
     if forest.choice.class_counts:
         return methods | {"predict": lambda X: _labels_of_targets(model, fast.predict_class(X))}, {}
     return methods | {
-        "predict": _labels(model, fast),
+        "predict": _labels(model.classes_, fast),
         "predict_log_proba": lambda X: np.log(fast.predict_proba(X)),
     }, {}
 
 
-def _labels(model: Any, fast: Any) -> Callable[[Any], np.ndarray]:
-    classes = np.asarray(model.classes_)
+def _labels(classes: np.ndarray, fast: Any) -> Callable[[Any], np.ndarray]:
     return lambda X: classes[fast.predict_class(X)]
 
 

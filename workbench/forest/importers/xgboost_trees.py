@@ -47,7 +47,7 @@ def read_trees(trees: list[Tree], n_outputs: int, options: ImportOptions) -> Nod
     is_leaf = (left == -1) | (feature == _DELETED)
     require_of_nodes(~is_leaf & (split_type != 0) & (split_type != 1), start, "has an unknown split_type")
     categorical = ~is_leaf & (split_type == 1)
-    with np.errstate(over="ignore", under="ignore"):
+    with np.errstate(over="ignore"):
         condition = joined("split_conditions").astype(np.float32)
         threshold = np.nextafter(condition, np.float32(-np.inf))  # x < t is x <= previous(t)
     # XGBoost sends a set's codes right. And nothing is below -inf, but everything is at most +inf.
