@@ -1,4 +1,4 @@
-"""One look for every chart, drawn as SVG so that it needs no network and no JavaScript."""
+"""One look for every chart: static SVG in a report, live in JupyterLab, and with no network in either."""
 
 import functools
 import re
@@ -12,13 +12,21 @@ import altair as alt
 from altair.utils.mimebundle import spec_to_mimebundle
 
 from forest_kernels.cores import address_space_limit
+from workbench.charts.interactive import interactive_spec
 from workbench.charts.text import drawable_spec
+from workbench.frontend import in_notebook
 
 # Distinct under the common kinds of colour blindness.
 COLORS = ("#1b7560", "#d9730d", "#3572b0", "#b5508c", "#c9a400", "#5bb4dc", "#6b4c9a", "#8c5a3c", "#444b52")
 OURS, ACCENT = COLORS[:2]
 MUTED = "#8d979f"
 _INK = "#22292f"
+_GRID = "#e9ecee"
+_LIVE = "application/vnd.vegalite.v5+json"  # the newest that JupyterLab draws by itself
+# A live chart takes its ink from the page, and so follows JupyterLab's theme.
+_LIVE_COLORS = {_INK: "currentColor", _GRID: "#8884", COLORS[-1]: "#78828c"}
+# Commas start at 10,000, so a year has none.
+_NUMBER_LABEL = "abs(datum.value) < 10000 ? replace(datum.label, ',', '') : datum.label"
 _EXCESS_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 _TRIAL = "import vl_convert; vl_convert.vegalite_to_svg({'mark': 'point'})"
 _NO_CHART = (
@@ -44,10 +52,10 @@ def _theme() -> Any:
             "view": {"continuousWidth": 560, "continuousHeight": 280, "stroke": None, "step": 24},
             "title": {"anchor": "start", "fontSize": 14, "color": _INK, "offset": 10},
             "axis": _LABELS
-            | {"gridColor": "#e9ecee", "domainColor": MUTED, "tickColor": MUTED, "titleFontWeight": "normal"}
+            | {"gridColor": _GRID, "domainColor": MUTED, "tickColor": MUTED, "titleFontWeight": "normal"}
             | {"titlePadding": 8, "labelOverlap": True, "labelSeparation": 4},
             "axisDiscrete": {"labelOverlap": False},
-            "axisQuantitative": {"tickCount": 6},
+            "axisQuantitative": {"tickCount": 6, "labelExpr": _NUMBER_LABEL},
             "legend": _LABELS
             | {"titleLimit": 280, "orient": "top", "titleOrient": "left", "columns": 5, "columnPadding": 18},
             "header": _LABELS | {"labelFontWeight": "bold"},
@@ -61,9 +69,18 @@ def _theme() -> Any:
 
 
 def use_theme() -> None:
-    """Draw every Altair chart from now on in the workbench's theme, as a static image."""
+    """Draw every Altair chart from now on in the workbench's theme, with no need of a network.
+
+    In JupyterLab a chart then has tooltips and a legend that selects. Ctrl and the wheel zoom, a drag pans,
+    and a double click resets. In a report it is a static image.
+
+    Examples
+    --------
+    >>> from workbench.charts import use_theme
+    >>> use_theme()
+    """
     alt.theme.register("workbench", enable=True)(_theme)
-    alt.renderers.register("workbench", lambda spec, **_: {"image/svg+xml": _render(spec)})
+    alt.renderers.register("workbench", lambda spec, **_: _bundle(spec))
     alt.renderers.enable("workbench")
     _renderer_starts()  # so that a notebook warns in its first cell
 
@@ -71,6 +88,34 @@ def use_theme() -> None:
 def to_svg(chart: Any) -> str:
     use_theme()
     return _render(chart.to_dict())
+
+
+def chart_bundle(chart: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The data and the metadata of a notebook's output."""
+    use_theme()
+    bundle = _bundle(chart.to_dict())
+    return bundle if isinstance(bundle, tuple) else (bundle, {})
+
+
+def _bundle(spec: dict[str, Any]) -> Any:
+    """JupyterLab draws the live form. Viewers that run no scripts fall back on the image."""
+    image = {"image/svg+xml": _render(spec)}
+    if not in_notebook():
+        return image
+    live = interactive_spec(drawable_spec(spec))
+    live.pop("$schema", None)
+    live |= {key: _recolored(part) for key, part in live.items() if key != "datasets"}
+    live["background"] = "transparent"
+    # The menu's other entries lead to a web site, or would export without the page's ink.
+    return image | {_LIVE: live}, {_LIVE: {"embed_options": {"renderer": "svg", "actions": False}}}
+
+
+def _recolored(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: _recolored(value) for key, value in part.items()}
+    if isinstance(part, list):
+        return [_recolored(item) for item in part]
+    return _LIVE_COLORS.get(part, part) if isinstance(part, str) else part
 
 
 def _render(spec: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from workbench.bundled_files import bundled_folder
 from workbench.reports.parameters import convert_parameters, declared_parameters
 from workbench.reports.results import read_results
+from workbench.tables.labels import suggestion
 
 PAGE = "report.html"
 
@@ -31,6 +32,7 @@ def read_notebook(notebook: str | os.PathLike[str], folder: Path = Path()) -> tu
         if notebook not in bundled:
             raise FileNotFoundError(
                 f"{str(notebook)!r} is neither a file nor a bundled notebook ({', '.join(bundled)})."
+                f"{suggestion(str(notebook), bundled)}"
             )
         path = bundled[str(notebook)]
     try:

@@ -10,6 +10,7 @@ import papermill
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 
+from workbench.frontend import RUNNER_VARIABLE
 from workbench.reports.results import OUT_VARIABLE
 
 # Failures are raised, and a cell's stderr is passed on, so papermill's log would say both twice.
@@ -36,14 +37,13 @@ def execute(notebook: Any, parameters: dict[str, Any], out: Path, cwd: Path, exe
     if any("altair" in cell.source for cell in notebook.cells):
         # Altair's own renderer would make the page load scripts from the network.
         command.append("--IPKernelApp.exec_lines=__import__('workbench.charts').charts.use_theme()")
+    variables = {OUT_VARIABLE: str(out).replace("$", "$$"), RUNNER_VARIABLE: "1"}
 
     # Sockets in a private folder cannot clash or be reached by other users. Their paths must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
 
         class Manager(AsyncKernelManager):
-            kernel_spec = KernelSpec(
-                argv=command, language="python", env={OUT_VARIABLE: str(out).replace("$", "$$")}
-            )
+            kernel_spec = KernelSpec(argv=command, language="python", env=variables)
 
             def __init__(self, **options: Any) -> None:
                 super().__init__(transport="ipc", ip=f"{sockets}/kernel", **options)

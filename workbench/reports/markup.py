@@ -12,9 +12,9 @@ Formats = Mapping[str, str]
 
 
 def number(value: float) -> str:
-    """Three significant digits, or all of the whole part."""
+    """Three significant digits, or all of the whole part. Commas start at 10,000, so a year has none."""
     if isinstance(value, int) or 1000 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
+        return f"{value:,.0f}" if abs(value) >= 9999.5 else f"{value:.0f}"
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     if not 1e-4 <= abs(value) < 1e12:

@@ -1,29 +1,60 @@
 """An executed notebook as one HTML file that loads nothing else."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import nbformat
 from nbconvert.filters import markdown2html_mistune, strip_ansi
 
 from workbench.reports import markup
 from workbench.reports.results import Results
 
 
+class RecordedRun(NamedTuple):
+    notebook: Any
+    summary: str  # results.json, without its tables
+
+
+def recorded_run(path: Path) -> RecordedRun | None:
+    """A notebook that ran outside `run`. None if it never ran, and an error if it cannot make a page."""
+    try:
+        notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise ValueError("it cannot be read as a notebook") from None
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    if any(output.output_type == "error" for output in outputs):
+        raise ValueError("one of its cells failed")
+    for output in reversed(outputs):
+        if summary := output.get("metadata", {}).get("workbench_results"):
+            return RecordedRun(notebook, summary)
+    if outputs:
+        raise ValueError("it has no output of report.finish()")
+    return None
+
+
 def render_page(notebook: Any, results: Results, files: Sequence[str]) -> str:
     cells = []
     for cell in notebook.cells:
+        if "instructions" in cell.metadata.get("tags", ()):  # for whoever edits the notebook
+            continue
         if cell.cell_type == "markdown":
             # The page's own heading is the question.
             prose = cell.source.strip().removeprefix(f"# {results.question}")
             cells.append({"outputs": [("html", markdown2html_mistune(prose))]})
         elif cell.cell_type == "code":
-            shown = [output for output in cell.outputs if not is_opening(output)]
+            shown = [output for output in cell.outputs if _belongs_on_page(output)]
             cells.append({"code": cell.source, "outputs": [_content(output) for output in shown]})
     return markup.page("report.html", title=results.question, results=results, cells=cells, files=files)
 
 
 def is_opening(output: Any) -> bool:
     return output.get("metadata", {}).get("workbench") == "opening"
+
+
+def _belongs_on_page(output: Any) -> bool:
+    """The page has its own opening, and warnings on stderr hold paths."""
+    return "workbench" not in output.get("metadata", {}) and output.get("name") != "stderr"
 
 
 def _content(output: Any) -> tuple[str, str]:

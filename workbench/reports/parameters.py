@@ -1,11 +1,12 @@
 """A notebook's parameters, and the one place where given values get their types."""
 
 import ast
-import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import yaml
+
+from workbench.tables.labels import suggestion
 
 SCALES = ("tiny", "quick", "standard", "paper")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -21,8 +22,13 @@ class Parameter(NamedTuple):
 
 
 def check_scale(scale: str) -> None:
-    if scale not in SCALES:
-        raise ValueError(f"scale must be one of {', '.join(SCALES)}, not {scale!r}.")
+    check_choice("scale", scale, SCALES)
+
+
+def check_choice(parameter: str, value: Any, choices: Collection[str]) -> None:
+    if value not in list(choices):
+        hint = suggestion(str(value), choices)
+        raise ValueError(f"{parameter} must be one of {', '.join(choices)}, not {value!r}.{hint}")
 
 
 def declared_parameters(notebook: Any) -> dict[str, Parameter]:
@@ -64,8 +70,7 @@ def convert_parameters(
     converted = {}
     for name, value in given.items():
         if name not in declared:
-            close = difflib.get_close_matches(str(name), declared, n=1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
+            hint = suggestion(str(name), declared)
             known = ", ".join(declared) or "none (no cell is tagged `parameters`)"
             raise ValueError(f"{notebook} has no parameter {name!r}.{hint} Its parameters are: {known}.")
         parameter = declared[name]

@@ -1,26 +1,58 @@
 """What a notebook calls to show its findings and record them."""
 
+import dataclasses
 import os
+import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from IPython.display import DisplayHandle, display
 
-from workbench.charts.theme import to_svg, use_theme
+from workbench.charts.theme import chart_bundle, use_theme
 from workbench.files import replacing
-from workbench.reports import markup
+from workbench.frontend import current_shell, in_notebook, under_runner
+from workbench.reports import markup, messages
+from workbench.reports.models import MODEL, keep_other_model
 from workbench.reports.parameters import check_scale
 from workbench.reports.results import FILE, OUT_VARIABLE, Results, plain
+from workbench.reports.staleness import Watcher
 from workbench.timing import machine_record
 
 
 class Report:
-    """Opens a notebook with its question, and leaves a place there for the answer.
+    """Shows a notebook's question, findings and answer, and records them in results.json.
 
-    Pass the notebook's parameters as keywords. All text is shown as it is, never read as HTML.
+    All text is shown as it is, never read as HTML or as maths.
+
+    Parameters
+    ----------
+    notebook : str
+        A short name. Outside `forest-workbench run`, files go to results/NAME, or to $FOREST_WORKBENCH_OUT.
+    question : str
+        The report's title.
+    **parameters
+        The notebook's parameters, each under its own name.
+
+    See Also
+    --------
+    Report.start : The same, in a notebook that is also used by hand.
+    run_notebook : Turn the notebook into an HTML page.
+
+    Examples
+    --------
+    >>> from workbench.reports import Report, read_results
+    >>> report = Report("mine", "Which is faster?", scale="quick")  # doctest: +ELLIPSIS
+    {...}
+    >>> report.record("times", [{"name": "a", "seconds": 2.0}, {"name": "b", "seconds": 1.0}], keys=["name"])
+    >>> report.answer("b is twice as fast.", speedup=2.0); report.finish()  # doctest: +ELLIPSIS
+    {...}
+    >>> read_results("results/mine").figures
+    {'speedup': 2.0}
     """
+
+    _shows_title = True
 
     def __init__(self, notebook: str, question: str, /, **parameters: Any) -> None:
         check_scale(parameters.get("scale", "quick"))
@@ -28,44 +60,166 @@ class Report:
         self.results = Results(notebook, question, parameters=plain(parameters), machine=machine_record())
         self._started = time.perf_counter()
         self._opening = DisplayHandle()
+        self._saved_model = False
         self._show_opening(self._opening.display)
 
+    @classmethod
+    def start(cls, notebook: str, question: str, /, **parameters: Any) -> Self:
+        """A Report that stays right when cells are run by hand, in any order.
+
+        From here on, a cell that uses the report is refused, with the cause, if a parameter has changed or
+        if the cell reads a variable that is left from an interrupted or earlier run. The workbench's own
+        errors are shown without a traceback. The title is left to the notebook's first cell.
+
+        Parameters
+        ----------
+        notebook, question, **parameters
+            As for `Report`. Later cells must not assign to a parameter's name.
+
+        Returns
+        -------
+        Report
+        """
+        report = cls.__new__(cls)
+        report._shows_title = False
+        if shell := current_shell():
+            messages.shorten_errors(shell)
+            Watcher.of(shell).watch(report, parameters)
+        if in_notebook():
+            messages.show_warnings(lambda text: report.note(text, warning=True))
+        cls.__init__(report, notebook, question, **parameters)
+        return report
+
     def path(self, name: str) -> Path:
-        """Where to write a file that belongs beside the report."""
+        """Where to write a file that belongs beside the report.
+
+        Parameters
+        ----------
+        name : str
+            The file's name.
+
+        Returns
+        -------
+        pathlib.Path
+        """
         folder = Path(os.environ.get(OUT_VARIABLE) or Path("results", self.results.notebook))
         folder.mkdir(parents=True, exist_ok=True)
         return folder / name
 
+    def where(self, name: str) -> str:
+        """Words that tell the reader where to find `path(name)`.
+
+        Parameters
+        ----------
+        name : str
+            The file's name.
+
+        Returns
+        -------
+        str
+        """
+        return f"{name}, beside this report" if under_runner() else str(self.path(name))
+
+    def save_model(self, model: Any) -> None:
+        """Save model.forest, and show how to use it. A model of another table is kept, under a new name.
+
+        Parameters
+        ----------
+        model : estimator or Forest
+            Anything with a `save` method.
+        """
+        path = self.path(MODEL)
+        with replacing(path) as draft:
+            model.save(draft)
+            notice = None if self._saved_model else keep_other_model(path.parent, self.results.parameters)
+            replaces = ", in place of the earlier fit to this table" if path.exists() else ""
+            self._write_results()  # at once, since it says which table the model is of
+        self._saved_model = True
+        if notice:
+            self.note(notice, warning=True)
+        place, folder = (MODEL, "that folder") if under_runner() else (str(path), "this notebook's folder")
+        self.note(f"The model is saved as {self.where(MODEL)}{replaces}. From {folder}:")
+        usage = (
+            f"forest-workbench predict {shlex.quote(place)} new.csv  # in a terminal\n"
+            f"model = workbench.load({place!r})  # in Python, after import workbench"
+        )
+        _show(markup.part("verbatim", usage), usage)
+
     def answer(self, headline: str, /, **figures: Any) -> None:
-        """Fill in the answer at the top. `figures` are its numbers, which sweeps and comparisons chart."""
+        """Fill in the answer at the top. `finish` shows it again at the end.
+
+        Parameters
+        ----------
+        headline : str
+            The answer in words.
+        **figures : float
+            Its numbers, which sweeps and comparisons chart.
+        """
         self.results.headline = headline
         self.results.figures = plain(figures)
         self._show_opening(self._opening.update)
 
     def note(self, text: str, warning: bool = False) -> None:
+        """Show a paragraph.
+
+        Parameters
+        ----------
+        text : str
+        warning : bool, default False
+            Set it apart, in a box.
+        """
         _show(markup.part("note", text, warning), text)
 
     def code(self, source: str, caption: str = "Code") -> None:
-        """Source text, folded under its caption."""
+        """Show source text, folded under its caption.
+
+        Parameters
+        ----------
+        source, caption : str
+        """
         _show(markup.part("source", source, caption), source)
 
     def table(
         self, table: Any, caption: str = "", formats: markup.Formats | None = None, folded: bool = False
     ) -> None:
-        """A DataFrame without its index, or a list of dicts. `formats` maps columns to specs like ".1%"."""
+        """Show a table.
+
+        Parameters
+        ----------
+        table : DataFrame or list of dict
+            A DataFrame's index is left out.
+        caption : str, optional
+        formats : dict, optional
+            Maps columns to format specs, such as ".1%". By default, three significant digits.
+        folded : bool, default False
+            Show only the caption until it is clicked.
+        """
         _show(markup.table_html(table, caption, formats, folded), caption)
 
     def chart(self, chart: Any, caption: str = "") -> None:
-        # display() alone would print a faulty chart's error and carry on.
-        display({"image/svg+xml": to_svg(chart), "text/plain": caption or "A chart"}, raw=True)
+        """Show a chart: with tooltips and zoom in JupyterLab, and as a static image in the report.
+
+        Parameters
+        ----------
+        chart : altair.Chart
+        caption : str, optional
+        """
+        # display(chart) would print a faulty chart's error and carry on.
+        data, metadata = chart_bundle(chart)
+        display(data | {"text/plain": caption or "A chart"}, metadata=metadata, raw=True)
         if caption:
             _show(markup.part("caption", caption), caption)
 
     def record(self, name: str, table: Any, keys: Sequence[str] = ()) -> None:
-        """Keep a DataFrame or a list of dicts in results.json.
+        """Keep a table in results.json, without showing it.
 
-        `keys` are the columns that identify a row. Sweeps and comparisons line up the other numeric
-        columns by them, taking `x_low` and `x_high` as the interval of `x`, and skip a table without keys.
+        Parameters
+        ----------
+        name : str
+        table : DataFrame or list of dict
+        keys : list of str, optional
+            The columns that identify a row. Sweeps and comparisons line up the other numeric columns by
+            them, taking `x_low` and `x_high` as the interval of `x`, and skip a table without keys.
         """
         rows = plain(table)
         if absent := [key for key in keys if rows and not any(key in row for row in rows)]:
@@ -73,18 +227,31 @@ class Report:
         self.results.tables[name] = {"keys": list(keys), "rows": rows}
 
     def finish(self, details: dict[str, Any] | None = None) -> None:
-        """Show what it takes to rerun this, with `details` such as a data hash, and write results.json."""
+        """Write results.json, and show what it takes to rerun this, and then the answer.
+
+        Parameters
+        ----------
+        details : dict, optional
+            More for the record, such as a hash of the data.
+        """
         self.results.details = plain(details or {})
         self.results.seconds = time.perf_counter() - self._started
+        self._write_results()
+        _show(markup.record_html(self.results), f"Results are in {self.where(FILE)}.")
+        if not under_runner():
+            # With this, `site` can make a page of the executed notebook, wherever that is saved.
+            summary = dataclasses.replace(self.results, tables={}).to_json()
+            closing = markup.part("closing", self.results, self.where(FILE))
+            _show(closing, self.results.headline, workbench="closing", workbench_results=summary)
+
+    def _write_results(self) -> None:
         with replacing(self.path(FILE)) as draft:
             draft.write_text(self.results.to_json(), encoding="utf-8")
-        _show(markup.record_html(self.results), f"Results are in {FILE}.")
 
     def _show_opening(self, show: Any) -> None:
-        text = f"{self.results.question}\n{self.results.headline}"
-        bundle = {"text/html": str(markup.part("opening", self.results)), "text/plain": text}
-        show(bundle, raw=True, metadata={"workbench": "opening"})
+        html = markup.part("notebook_style") + markup.part("opening", self.results, self._shows_title)
+        _show(html, f"{self.results.question}\n{self.results.headline}", show, workbench="opening")
 
 
-def _show(html: str, text: str) -> None:
-    display({"text/html": str(html), "text/plain": text}, raw=True)
+def _show(html: str, text: str, show: Any = display, **metadata: str) -> None:
+    show({"text/html": str(markup.part("output", html)), "text/plain": text}, raw=True, metadata=metadata)

@@ -48,10 +48,30 @@ def _laid_out(value: Any, depth: int = 0) -> str:
 
 
 def read_results(path: str | os.PathLike[str]) -> Results:
-    """Read a results.json, given it or its folder."""
+    """Read what a run recorded.
+
+    Parameters
+    ----------
+    path : str or path
+        A results.json, or its folder.
+
+    Returns
+    -------
+    Results
+        With the attributes `question`, `headline`, `figures`, `parameters`, `machine` and `tables`.
+        ``pandas.DataFrame(results.tables[name]["rows"])`` is a recorded table.
+
+    See Also
+    --------
+    Report : Writes the file, and has an example.
+    """
     path = Path(path, FILE) if Path(path).is_dir() else Path(path)
+    return parse_results(path.read_bytes(), path)
+
+
+def parse_results(text: str | bytes, path: Path) -> Results:
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(text)
         if document["format"] != FORMAT:
             raise ValueError("it is another program's file")
         if document["version"] > VERSION:

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import time
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,7 +14,8 @@ from typing import Any
 from forest_kernels.cores import address_space_limit
 from workbench.files import replacing
 from workbench.reports.jobs import PAGE, Job, plan_job, read_notebook
-from workbench.reports.results import FILE, Results, read_results
+from workbench.reports.models import MODEL, keep_other_model
+from workbench.reports.results import FILE, Results, parse_results, read_results
 
 FAILED = "failed.ipynb"
 Files = dict[str, bytes]
@@ -30,7 +32,37 @@ class NotebookFailed(RuntimeError):
 def run_notebook(
     notebook: str | os.PathLike[str], out: str | os.PathLike[str], parameters: Mapping[str, Any] | None = None
 ) -> Path:
-    """Run a bundled notebook, or any notebook file, into the folder `out`. Returns the report's path."""
+    """Run a notebook into report.html, notebook.ipynb and results.json, as `forest-workbench run` does.
+
+    Parameters
+    ----------
+    notebook : str or path
+        A file, or the name of a bundled notebook, such as "fit".
+    out : str or path
+        The report's folder. Its files are replaced only once the whole run has succeeded.
+    parameters : dict, optional
+        Values for the names in the notebook's `parameters` cell.
+
+    Returns
+    -------
+    pathlib.Path
+        The HTML page.
+
+    Raises
+    ------
+    NotebookFailed
+        If a cell fails, or the kernel dies.
+
+    See Also
+    --------
+    read_results, sweep, build_site
+
+    Examples
+    --------
+    >>> from workbench.reports import run_notebook
+    >>> run_notebook("fit", "out", {"data": "penguins", "scale": "tiny"})  # doctest: +SKIP
+    PosixPath('out/report.html')
+    """
     return run_job(plan_job(*read_notebook(notebook), parameters or {}), Path(out).expanduser())
 
 
@@ -63,6 +95,8 @@ def keep_failure(failure: NotebookFailed, out: Path) -> NotebookFailed:
 
 
 def deliver(files: Files, out: Path) -> Path:
+    if MODEL in files and (notice := keep_other_model(out, parse_results(files[FILE], out).parameters)):
+        warnings.warn(notice, stacklevel=2)
     write_files(files, out)
     (out / FAILED).unlink(missing_ok=True)
     return out / PAGE

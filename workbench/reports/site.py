@@ -1,16 +1,27 @@
 """An index page over the reports below a folder, which makes the folder a static site."""
 
+import dataclasses
 import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from workbench.files import replacing
 from workbench.reports import markup
 from workbench.reports.jobs import PAGE
-from workbench.reports.results import FILE, Results, read_results
+from workbench.reports.results import FILE, Results, parse_results, read_results
 from workbench.reports.runner import FAILED
 
 _GENERATOR = b'<meta name="generator" content="Forest Workbench">'
+
+
+class _Entry(NamedTuple):
+    place: str
+    page: str
+    raw: str  # the file that the page was made from
+    results: Results
+    stale: bool = False
 
 
 def find_results(folder: Path) -> dict[str, Results]:
@@ -27,19 +38,83 @@ def find_results(folder: Path) -> dict[str, Results]:
 
 
 def build_site(folder: str | os.PathLike[str], title: str = "Forest Workbench reports") -> Path:
-    """Write index.html, with each report's question, answer, machine and date. Returns its path."""
+    """Write index.html, with the question, answer, machine and date of each report below a folder.
+
+    A notebook there that bare papermill or JupyterLab ran to its end gets a page too, NAME.html beside
+    NAME.ipynb. A warning names each run that is left out.
+
+    Parameters
+    ----------
+    folder : str or path
+    title : str, optional
+
+    Returns
+    -------
+    pathlib.Path
+        The index.
+
+    Examples
+    --------
+    >>> from workbench.reports import build_site, run_notebook
+    >>> run_notebook("fit", "out/fit", {"data": "penguins"})  # doctest: +SKIP
+    >>> build_site("out")  # doctest: +SKIP
+    PosixPath('out/index.html')
+    """
     folder = Path(folder).expanduser()
-    reports = [
-        {"place": place, "results": results, "stale": (folder / place / FAILED).exists()}
-        for place, results in sorted(find_results(folder).items(), key=lambda item: item[0] != "fit")
-        if (folder / place / PAGE).is_file()
-    ]
+    found, reports = find_results(folder), list(_executed_notebooks(folder))
+    for place, results in found.items():
+        if any(entry.results == dataclasses.replace(results, tables={}) for entry in reports):
+            continue
+        # `run` leaves a fingerprint. Without one, a later run by hand has outdated that page.
+        is_outdated = results.fingerprint is None and (folder / place / "notebook.ipynb").exists()
+        if (folder / place / PAGE).is_file() and not is_outdated:
+            stale = (folder / place / FAILED).exists()
+            reports.append(_Entry(place, f"{place}/{PAGE}", f"{place}/{FILE}", results, stale))
+        else:
+            _leave_out(folder / place / FILE, f"the executed notebook that wrote it is not below {folder}")
     if not reports:
         raise ValueError(f"There are no reports below {folder}.")
+    reports.sort(key=lambda entry: (entry.place != "fit", entry.place))
     index = folder / "index.html"
-    if index.exists() and _GENERATOR not in index.read_bytes():
+    if _is_foreign(index):
         raise ValueError(f"{index} was not made by forest-workbench. Move it away, or choose another folder.")
-    with replacing(index) as draft:
-        draft.write_text(markup.page("index.html", title=title, reports=reports), encoding="utf-8")
+    _write(index, markup.page("index.html", title=title, reports=reports))
     (folder / ".nojekyll").touch()  # or GitHub Pages would hide folders whose names start with _
     return index
+
+
+def _executed_notebooks(folder: Path) -> Iterator[_Entry]:
+    """Makes the page of each notebook that has the record of a finished run, and no page from `run`."""
+    for path in sorted(folder.rglob("*.ipynb")):
+        place, page = path.relative_to(folder), path.with_suffix(".html")
+        is_ours = path.name == FAILED or (path.name == "notebook.ipynb" and path.with_name(PAGE).exists())
+        if is_ours or any(part.startswith(".") for part in place.parts):  # such as JupyterLab's checkpoints
+            continue
+        from workbench.reports.page import recorded_run, render_page
+
+        try:
+            if not (run := recorded_run(path)):
+                continue
+            results = parse_results(run.summary, path)
+            if _is_foreign(page) or page.name == "index.html":
+                raise ValueError(f"its page would replace {page}")
+        except ValueError as error:
+            _leave_out(path, str(error).rstrip("."))
+            continue
+        _write(page, render_page(run.notebook, results, [path.name]))
+        yield _Entry(
+            place.with_suffix("").as_posix(), place.with_suffix(".html").as_posix(), str(place), results
+        )
+
+
+def _leave_out(path: Path, reason: str) -> None:
+    warnings.warn(f"{path} is left out: {reason}.", stacklevel=3)
+
+
+def _is_foreign(page: Path) -> bool:
+    return page.exists() and _GENERATOR not in page.read_bytes()
+
+
+def _write(page: Path, html: str) -> None:
+    with replacing(page) as draft:
+        draft.write_text(html, encoding="utf-8")
