@@ -171,7 +171,7 @@ class _Scores:
         fitted, link = self.fitted, self.fitted.forest.link.name
         is_prediction = link == "identity" and (fitted.fit.model.averages_trees or fitted.forest.n_draws == 1)
         quantity = fitted.quantity if is_prediction else _SCALES.get(link, "Raw score")
-        if len(labels := fitted.forest.classes or ()) == 2 and not (is_prediction or self.classes):
+        if len(labels := fitted.forest.classes or ()) == 2 and link in _SCALES and not self.classes:
             quantity += f" of {labels[1]}"
         summary = ShapleySummary(table.reset_index(drop=True))
         summary.attrs = {"chart": chart, "quantity": quantity, "level": fitted.level, **facts}

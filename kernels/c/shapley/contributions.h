@@ -57,9 +57,10 @@ FW_INLINE void find_pulls(const Pass *pass, const Split *split, Reals *pull, con
     const Reals if_left = all((Real)split->share[RIGHT]);
     const Reals if_right = all((Real)-split->share[LEFT]);
     if (split->is_categorical) {
-        const Set set = set_of(pass->explainer, split);
-        for (int v = 0; v < n_vectors; v++)
-            pull[v] = pick(in_set(set, (Mask)x[v]), if_left, if_right);
+        test_codes(pass->explainer, split, (const Mask *)x, n_vectors, (Mask *)pull);
+        for (int v = 0; v < n_vectors; v += ways)
+            EACH_WAY(i)
+                pull[v + i] = pick((Mask)pull[v + i], if_left, if_right);
     } else {
         const Real threshold = (Real)split->threshold;
         for (int v = 0; v < n_vectors; v += ways)

@@ -15,19 +15,16 @@ static void count_below(const Counting *counting, int32_t number, Mask *here) {
     const FwExplainer *explainer = counting->explainer;
     const Split *split = &explainer->splits[counting->first_split + number];
     const Reals *x = counting->tile + (size_t)split->view * TILE_VECTORS;
-    const Set set = set_of(explainer, split);
     Mask *below = here + TILE_VECTORS;
-    for (int v = 0; v < TILE_VECTORS; v++) {
-        if (split->is_categorical)
-            below[v] = here[v] & in_set(set, (Mask)x[v]);
-        else
-            below[v] = here[v] & (x[v] <= (Real)split->threshold);
-    }
+    if (split->is_categorical)
+        test_codes(explainer, split, (const Mask *)x, TILE_VECTORS, below);
+    else
+        for (int v = 0; v < TILE_VECTORS; v++)
+            below[v] = x[v] <= (Real)split->threshold;
     for (int side = LEFT; side <= RIGHT; side++) {
         Mask tally = {0};
         for (int v = 0; v < TILE_VECTORS; v++) {
-            if (side == RIGHT)
-                below[v] ^= here[v];
+            below[v] = here[v] & (side == LEFT ? below[v] : ~below[v]);
             tally -= below[v];  // a true lane is -1
         }
         int64_t n_rows = 0;

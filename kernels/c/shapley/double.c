@@ -2,6 +2,7 @@
 #include "vector.h"
 
 typedef double Real;
+typedef uint64_t Code;
 typedef vf64 Reals;
 typedef vi64 Mask;
 typedef vu64 Codes;

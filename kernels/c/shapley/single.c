@@ -2,6 +2,7 @@
 #include "vector.h"
 
 typedef float Real;
+typedef uint32_t Code;
 typedef vf32 Reals;
 typedef vi32 Mask;
 typedef vu32 Codes;

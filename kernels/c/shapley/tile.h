@@ -1,5 +1,6 @@
 // A tile of rows, one to a vector lane, and the side that each takes at a split.
-// The file that includes this defines Real, and the vectors Reals, Mask and Codes with lanes of its size.
+// The file that includes this defines Real, an unsigned Code of its size, and the vectors Reals, Codes and
+// Mask.
 #pragma once
 #include <math.h>
 #include <stdbool.h>
@@ -63,25 +64,31 @@ static void read_tile(const FwExplainer *explainer, const double *rows, int n_ro
     }
 }
 
-// The codes that go left at a categorical split.
-typedef struct {
-    const uint32_t *words;
-    int32_t n_words;
-} Set;
-
-FW_INLINE Set set_of(const FwExplainer *explainer, const Split *split) {
-    const int64_t *start = explainer->forest.set_start + split->node;
-    return (Set){explainer->forest.set_words + start[0], (int32_t)(start[1] - start[0])};
+// Whether a code goes left, given the word of the set that it falls in.
+FW_INLINE Mask has_code(Codes word, Mask code, int32_t n_codes) {
+    Mask bit_on_top = (Mask)(word << (8 * sizeof(Real) - 1 - ((Codes)code & 31)));
+    return ((bit_on_top & (code < n_codes)) | code) < 0;
 }
 
-FW_INLINE Mask in_set(Set set, Mask codes) {
-    Mask is_listed = (codes >= 0) & (codes < 32 * set.n_words);
-    Codes word = {0};
-    if (set.n_words == 1)
-        word += set.words[0];
-    else if (set.n_words)
-        for (int lane = 0; lane < LANES; lane++)
-            word[lane] = set.words[(codes[lane] & is_listed[lane]) >> 5];
-    Mask has_bit = (word >> ((Codes)codes & 31) & 1) != 0;
-    return (is_listed & has_bit) | (codes < 0);
+// Marks the rows that go left at a categorical split.
+FW_INLINE void test_codes(const FwExplainer *explainer, const Split *split, const Mask *codes, int n_vectors,
+                          Mask *goes_left) {
+    const int64_t *start = explainer->forest.set_start + split->node;
+    const uint32_t *words = explainer->forest.set_words + start[0];
+    const int32_t n_codes = 32 * (int32_t)(start[1] - start[0]);
+    if (n_codes <= 32) {
+        const Codes word = (Codes){0} + (n_codes ? words[0] : 0);
+        for (int v = 0; v < n_vectors; v++)
+            goes_left[v] = has_code(word, codes[v], n_codes);
+        return;
+    }
+    // Only the look-up takes one row at a time. As loops of their own, the steps do not wait on each other.
+    Codes *found = (Codes *)goes_left;
+    for (int v = 0; v < n_vectors; v++)
+        found[v] = (Codes)(codes[v] & (codes[v] >= 0) & (codes[v] < n_codes)) >> 5;
+    Code *each = (Code *)found;
+    for (int row = 0; row < n_vectors * LANES; row++)
+        each[row] = words[each[row]];
+    for (int v = 0; v < n_vectors; v++)
+        goes_left[v] = has_code(found[v], codes[v], n_codes);
 }
