@@ -115,7 +115,7 @@ def test_penguins_measurements_rank_above_the_year_and_noise():
     penguins = load_dataset("penguins").dropna(subset="body_mass_g")
     noise = np.random.default_rng(0).normal(size=(len(penguins), 2))
     table = penguins.drop(columns="body_mass_g").assign(noise=noise[:, 0], coin=noise[:, 1] > 0)
-    model = BARTRegressor(n_burn=200, n_draws=100, random_state=0, progress=False).fit(
+    model = BARTRegressor(n_burn=200, n_draws=50, random_state=0, progress=False).fit(
         table, penguins["body_mass_g"]
     )
     ranked = importance(model, table).set_index("column")

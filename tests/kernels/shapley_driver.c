@@ -1,8 +1,9 @@
 // Explains a made-up tree on every instruction set and in both precisions, and prints the number of rows
-// explained and of those whose contributions do not add up to the leaf that a plain descent finds.
+// explained and of those that are wrong: unlike the portable kernel's, or not adding up to the row's leaf.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "shapley/shapley.h"
 
@@ -46,23 +47,33 @@ static double descend(const double *row) {
     return values[left[node]];
 }
 
+typedef struct {
+    double mean, parts[ROWS][FEATURES], count[NODES];
+} Answers;
+
 static int count_wrong(FwIsa isa, int single_precision) {
     FwExplainedForest forest = {
         1,     1,     1,         FEATURES,  1,     1,     start, feature,      threshold, left,
         right, flags, set_start, set_words, count, &zero, &zero, &value_start, values,    single_precision,
         0,     isa};
+    static Answers portable[2];
+    Answers found = {0};
     FwExplainer *explainer;
-    double mean = 0, parts[ROWS][FEATURES] = {0};
-    FwContributions out = {parts[0], .row_stride = FEATURES, .feature_stride = 1};
-    if (fw_prepare_explainer(&forest, &explainer) || fw_explain(explainer, X[0], ROWS, &out))
+    FwContributions out = {found.parts[0], .row_stride = FEATURES, .feature_stride = 1};
+    if (fw_prepare_explainer(&forest, &explainer))
         return ROWS;
-    fw_add_means(explainer, &mean);
+    int status = fw_explain(explainer, X[0], ROWS, &out) | fw_count_rows(explainer, X[0], ROWS, found.count);
+    fw_add_means(explainer, &found.mean);
     fw_release_explainer(explainer);
+    if (isa == FW_PORTABLE)
+        portable[single_precision] = found;
+    if (status || memcmp(&found, &portable[single_precision], sizeof found))
+        return ROWS;
     int n_wrong = 0;
     for (int row = 0; row < ROWS; row++) {
-        double sum = mean;
+        double sum = found.mean;
         for (int j = 0; j < FEATURES; j++)
-            sum += parts[row][j];
+            sum += found.parts[row][j];
         n_wrong += !(fabs(sum - descend(X[row])) < (single_precision ? 1e-5 : 1e-13));
     }
     return n_wrong;

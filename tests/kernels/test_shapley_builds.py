@@ -10,11 +10,12 @@ HERE = Path(__file__).parent
 ROWS_PER_INSTRUCTION_SET = 2 * 133
 
 
-@pytest.mark.parametrize("flavor", ["emulated", "address", "clang"])
-def test_the_kernel_tests_pass_on_another_build(flavor):
-    builds.rerun_tests(flavor, ["shapley"], str(HERE / "test_shapley.py"))
+def test_the_kernel_tests_pass_under_sanitizers():
+    builds.rerun_tests("address", ["shapley"], str(HERE / "test_shapley.py"))
 
 
-def test_contributions_add_up_on_arm():
-    n_rows, wrong = map(int, builds.run_driver("aarch64", HERE / "shapley_driver.c", "shapley").split())
-    assert (n_rows, wrong) == (2 * ROWS_PER_INSTRUCTION_SET, 0)
+@pytest.mark.parametrize(("flavor", "least_sets"), [("emulated", 3), ("aarch64", 2), ("clang", 1)])
+def test_every_instruction_set_gives_the_portable_answer(flavor, least_sets):
+    n_rows, wrong = map(int, builds.run_driver(flavor, HERE / "shapley_driver.c", "shapley").split())
+    assert n_rows >= least_sets * ROWS_PER_INSTRUCTION_SET
+    assert wrong == 0

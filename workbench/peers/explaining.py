@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,12 +33,13 @@ def explaining_peers(model: Any) -> list[Scorer]:
 
     Each returns what `Forest.predict_contributions` does, without the base.
     """
-    builders = {
+    builders: dict[str, dict[str, Callable[[Any], Predict | Built]]] = {
         "xgboost": {"XGBoost": _xgboost, "oneDAL": _onedal, "shap": _shap, NEWER_XGBOOST: _other_xgboost},
         "lightgbm": {"LightGBM": _lightgbm, "oneDAL": _onedal, "shap": _shap},
         "sklearn": {"shap": _shap},
-    }[type(model).__module__.partition(".")[0]]
-    return [Scorer(name, partial(build, model), strict=False) for name, build in builders.items()]
+    }
+    chosen = builders[type(model).__module__.partition(".")[0]]
+    return [Scorer(name, partial(build, model), strict=False) for name, build in chosen.items()]
 
 
 def woodelf_peer(model: Any, n_trees: int) -> Scorer:
