@@ -23,6 +23,7 @@ from workbench.bart.help import documented
 from workbench.bart.models import Data, Grouped, Model
 from workbench.bart.models.protocol import layers
 from workbench.bart.sampler import MAX_TREES
+from workbench.bart.summary import ModelSummary, summarize
 from workbench.bart.traces import SIGMA
 from workbench.forest import Forest
 from workbench.tables.columns import Column, Label
@@ -191,6 +192,42 @@ class Estimator(BaseEstimator):
 
         check_is_fitted(self)
         save(self, path)
+
+    def summary(self) -> ModelSummary:
+        """What was fitted, how well, whether it has settled, the columns that matter, and what to call next.
+
+        A fitted model that ends a cell in Jupyter shows the same.
+
+        Returns
+        -------
+        ModelSummary
+            Text, which Jupyter shows as a table.
+
+        See Also
+        --------
+        diagnostics, workbench.interpret.importance
+
+        Examples
+        --------
+        >>> from workbench import BARTRegressor, load_dataset
+        >>> X = load_dataset("penguins").dropna(subset="body_mass_g")
+        >>> y = X.pop("body_mass_g")
+        >>> BARTRegressor(n_trees=50, random_state=0).fit(X, y).summary().lines["Data"]
+        '342 rows and 7 columns (4 numeric, 3 categorical)'
+        """
+        check_is_fitted(self)
+        return summarize(self)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_  # there is none under scikit-learn's display="text"
+        return (lambda: self.summary()._repr_html_()) if self.__sklearn_is_fitted__() else diagram
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not (self.__sklearn_is_fitted__() and hasattr(self, "_repr_html_")):
+            return dict(super()._repr_mimebundle_(**options))
+        summary = self.summary()
+        return {"text/plain": str(summary), "text/html": summary._repr_html_()}
 
     @documented(
         X="DataFrame, array or None\nRows to judge the predictions on, of which up to 500 are used. By "

@@ -15,6 +15,7 @@ from workbench.bart.models import Data, Model
 from workbench.bart.posterior import assemble
 from workbench.bart.sampler import Sampler
 from workbench.bart.traces import SIGMA, Gauge
+from workbench.frontend import progress_bar
 
 Result = TypeVar("Result")
 _SECONDS_BEFORE_BAR = 1.0
@@ -141,10 +142,8 @@ def run_chains(
             return bool(waiting)
 
         if is_running(_SECONDS_BEFORE_BAR):
-            from tqdm import tqdm
-
             total, n_done = n_sweeps * len(chains), sum(watch.n_done for watch in watches)
-            with tqdm(total=total, initial=n_done, unit="sweep", leave=False, disable=not progress) as bar:
+            with progress_bar(total=total, initial=n_done, unit="sweep", disable=not progress) as bar:
                 while is_running(_SECONDS_BETWEEN_LOOKS):
                     bar.total = total + sum(watch.n_extra for watch in watches)
                     bar.update(sum(watch.n_done for watch in watches) - bar.n)

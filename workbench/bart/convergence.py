@@ -84,6 +84,8 @@ class Diagnostics:
             return "Unknown: too few draws were kept to show a trend. Raise n_draws."
         size = f"{abs(change):.3f}" if self.trace_name == LOG_LOSS else f"{abs(change):.1%}"
         moved = f"{self.trace_name} {'fell' if change < 0 else 'rose'} by {size} during the kept draws"
+        if abs(change) < 0.0005:
+            return f"Yes: {self.trace_name} was level during the kept draws."
         if not self.settled:
             return f"No: {moved}. {self._remedy}"
         return f"Yes: {moved}, which is {'too little to matter' if abs(change) < 0.01 else 'within chance'}."
@@ -94,13 +96,13 @@ class Diagnostics:
             return "Unknown: this file, from an earlier release, watched no rows. Call diagnostics(X)."
         if self.prediction_shift is None:
             return "Unknown: too few draws were kept to compare. Raise n_draws."
-        shift, ends = _rounded(self.prediction_shift), _rounded(self.interval_shift)
+        shift, ends = rounded(self.prediction_shift), rounded(self.interval_shift)
         is_alone = len(self._draws) == 1
-        advice = "Four times the chains would about halve the first."
-        if is_alone:
-            advice = "One chain cannot show how much more: raise n_chains."
+        advice = (
+            "One chain cannot show how much more: raise n_chains." if is_alone else "More chains lessen it."
+        )
         return (
-            f"Each {self._subject} by {'at least' if is_alone else 'about'} {shift} "
+            f"Each {self._subject} would move by {'at least' if is_alone else 'about'} {shift} "
             f"({self.prediction_share:.0%} of the width of its {100 * self.level:g}% interval), "
             f"and that interval's ends by {ends} ({self.interval_share:.0%}). {advice}"
         )
@@ -150,8 +152,8 @@ _ABOUT_R_HAT = (
 )
 
 
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"
+def rounded(value: float, digits: int = 2) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
 
 
 def seed_shifts(draws: np.ndarray, level: float) -> tuple[float | None, ...]:
