@@ -1,38 +1,57 @@
 """Every posterior draw's sum of trees; see FwPosterior in kernels/c/sampler/sampler.h."""
 
 import ctypes
-from ctypes import c_int64, c_void_p
+from ctypes import c_double, c_int64, c_void_p
 
 import numpy as np
 
 from forest_kernels import isa
 from forest_kernels.library import load_library
 
-TILE = 256
+TILE = 1024
+_WORD = 64
 _DTYPES = {
-    **dict.fromkeys(("start", "set_start", "value_start"), np.int64),
-    **dict.fromkeys(("feature", "left", "right", "tree_shape"), np.int32),
-    **{"set_words": np.uint32, "flags": np.uint8, "threshold": np.float64, "values": np.float64},
+    **{"feature": np.int32, "threshold": np.float64, "flags": np.uint8},
+    **{"set_start": np.int64, "set_words": np.uint32},
+    **{"split_start": np.int64, "splits": np.int32, "first_leaf": np.int32},
+    **{"tree_shape": np.int32, "value_start": np.int64, "values": np.float64},
 }
 
 
 class _Posterior(ctypes.Structure):
-    _fields_ = (*((name, c_void_p) for name in _DTYPES), ("n_draws", c_int64), ("n_trees", c_int64))
+    _fields_ = (
+        *((name, c_void_p) for name in _DTYPES),
+        *((name, c_int64) for name in ("n_tests", "most_set_words", "n_shapes", "n_draws", "n_trees")),
+    )
 
 
 class DrawKernel:
-    """Takes the arrays by name. Their indices must be valid, and no tree deeper than the sampler's limit."""
+    """Takes the arrays by name. Their indices must be valid."""
 
     def __init__(self, **arrays: np.ndarray) -> None:
         self._arrays = [np.ascontiguousarray(arrays[name], dtype) for name, dtype in _DTYPES.items()]
-        self._posterior = _Posterior(*(a.ctypes.data for a in self._arrays), *arrays["tree_shape"].shape)
+        most_set_words = np.diff(arrays["set_start"]).max(initial=0)
+        sizes = len(arrays["feature"]), most_set_words, len(arrays["first_leaf"]), *arrays["tree_shape"].shape
+        self._posterior = _Posterior(*(a.ctypes.data for a in self._arrays), *sizes)
         self._isa = isa.current_number()
 
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        """(draws, rows), for at most TILE rows."""
-        tile, out = np.zeros((rows.shape[1], TILE)), np.empty((self._posterior.n_draws, TILE))
+    def predict(self, rows: np.ndarray, base: float, out: np.ndarray) -> None:
+        """Fill `out`, which is (draws, rows), for at most TILE rows. Each draw's values must be adjacent."""
+        tile = np.zeros((rows.shape[1], len(rows) + -len(rows) % _WORD))
         tile[:, : len(rows)] = rows.T
-        load_library("sampler").fw_predict_tile(
-            ctypes.byref(self._posterior), tile.ctypes, out.ctypes, self._isa
-        )
-        return out[:, : len(rows)]
+        given = ctypes.byref(self._posterior), tile.ctypes, len(rows), c_double(base)
+        stride = c_int64(out.strides[0] // out.itemsize)
+        if load_library("sampler").fw_predict_tile(*given, out.ctypes, stride, self._isa):
+            raise MemoryError("There is not enough memory to compute the draws.")
+
+
+def order_statistics(draws: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """(columns, 2, 2) from (draws, columns): the value at each of two rising ranks, and the next value up."""
+    draws, ranks = np.ascontiguousarray(draws, np.float64), np.ascontiguousarray(ranks, np.int64)
+    if not 0 <= ranks[0] <= ranks[1] < len(draws):
+        raise ValueError(f"expected two rising ranks among {len(draws)} draws, not {ranks.tolist()}")
+    ends = np.empty((draws.shape[1], 2, 2))
+    given = draws.ctypes, *map(c_int64, draws.shape), ranks.ctypes
+    if load_library("sampler").fw_find_ends(*given, ends.ctypes, isa.current_number()):
+        raise MemoryError("There is not enough memory to compute the interval.")
+    return ends

@@ -4,9 +4,9 @@
 
 #include "sampler/sampler.h"
 
-enum { ROWS = 20001, PADDED = 20032, FEATURES = 6, TREES = 8 };
+enum { ROWS = 100001, PADDED = 100032, FEATURES = 6, TREES = 4, DRAWS = 11 };  // rows enough for two threads
 static uint8_t bins[FEATURES][PADDED];
-static double y[ROWS], weights[ROWS], tile[FW_TILE], out[FW_TILE];
+static double y[ROWS], weights[ROWS], tile[FW_TILE], out[DRAWS][FW_TILE], ends[FW_TILE][4];
 static uint64_t hash;
 
 static void mix(const void *data, size_t n_bytes) {
@@ -21,7 +21,7 @@ static void sample(FwIsa isa, FwMethod method, const double *precisions) {
                      .regroup_levels = 17, .features_drawn = FEATURES, .n_threads = 2};
     FwChain *chain = fw_chain_new(&model, features, &state, isa);
     fw_set_response(chain, y), fw_set_weights(chain, precisions);
-    fw_run(chain, method, method == FW_MCMC ? 40 : 2, 1);
+    fw_run(chain, method, method == FW_MCMC ? 20 : 3, 1);
     for (FwRecord which = 0; which < FW_N_RECORDS; which++) {
         size_t n_bytes;
         const void *record = fw_record(chain, which, &n_bytes);
@@ -31,11 +31,20 @@ static void sample(FwIsa isa, FwMethod method, const double *precisions) {
 }
 
 static void predict(FwIsa isa) {
-    FwPosterior stump = {(int64_t[]){0, 3}, (int64_t[]){0, 0, 0, 0}, (int64_t[]){0}, (int32_t[]){0, -1, -1},
-                         (int32_t[]){1, 0, 1}, (int32_t[]){2, -1, -1}, (int32_t[]){0}, NULL, (uint8_t[]){1, 0, 0},
-                         (double[]){50, 0, 0}, (double[]){-1, 2}, 1, 1};
-    fw_predict_tile(&stump, tile, out, isa);
+    // Two stumps, one on a number and one on a set of codes, which the draws take in turns.
+    int32_t tree_shape[DRAWS];
+    int64_t value_start[DRAWS];
+    for (int draw = 0; draw < DRAWS; draw++) {
+        tree_shape[draw] = draw / 3 % 2;
+        value_start[draw] = 2 * draw;
+    }
+    FwPosterior stumps = {(int32_t[]){0, 0}, (double[]){50, 0}, (uint8_t[]){1, 4}, (int64_t[]){0, 0, 2},
+                          (uint32_t[]){0x12345678, 0x9abcdef0}, (int64_t[]){0, 1, 2}, (FwSplit[]){{0, 0, 1}, {1, 0, 1}},
+                          (int32_t[]){0, 0}, tree_shape, value_start, y, 2, 2, 2, DRAWS, 1};
+    fw_predict_tile(&stumps, tile, FW_TILE, 0.5, out[0], FW_TILE, isa);
+    fw_find_ends(out[0], DRAWS, FW_TILE, (int64_t[]){1, 8}, ends[0], isa);
     mix(out, sizeof out);
+    mix(ends, sizeof ends);
 }
 
 int main(void) {

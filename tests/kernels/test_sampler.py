@@ -1,5 +1,7 @@
 """The sampler's bookkeeping against a plain walk of the trees that it kept, on each instruction set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import plain_forest
 from forest_kernels import isa
 from forest_kernels.sampler import bin_numbers
 from workbench.bart.grid import make_grid
-from workbench.bart.posterior import Posterior
+from workbench.bart.posterior import Posterior, central_interval
 from workbench.bart.sampler import Sampler
 from workbench.tables.columns import Column
 
@@ -127,3 +129,91 @@ def test_move_counts_add_up_to_the_updates_and_to_the_splits():
     assert sum(proposed for proposed, _ in counts.values()) == 6 * 150
     assert all(0 < accepted < proposed for proposed, accepted in counts.values())
     assert counts["grow"][1] - counts["prune"][1] == sampler._chain.count_splits()[0].sum()
+
+
+def kept_forest(sampler, n_draws):
+    for _ in range(n_draws):
+        sampler.step()
+        sampler.keep()
+    return sampler.posterior()
+
+
+def test_the_order_of_the_rows_does_not_change_the_draws():
+    grid, _, y, rng = untidy(0, 3000)
+    forests = []
+    for rows in (np.arange(3000), rng.permutation(3000)):
+        sampler = Sampler(grid.take(rows), n_trees=8, sigma=0.5, random_state=0)
+        sampler.set_response(y[rows])
+        forests.append(kept_forest(sampler, 140))
+    assert np.array_equal(forests[0].values, forests[1].values)
+
+
+@pytest.mark.parametrize("decades", [0, 3, 30])
+def test_threads_that_share_one_chain_change_nothing(decades):
+    n_rows = 200_001 if decades < 30 else 100_001
+    grid, X, y, rng = untidy(0, n_rows)
+    weights = 10 ** rng.uniform(-decades, 0, n_rows) if decades else None
+    fits = []
+    for n_threads in (1, 3):
+        sampler = Sampler(grid, n_trees=3, sigma_prior=(2, 1), sigma=0.1, random_state=0)
+        sampler._chain.state.n_threads = n_threads
+        sampler.set_response(y)
+        sampler.set_weights(weights)
+        sampler.step(from_root=True)
+        sampler.step(18)
+        sampler.keep()
+        fits.append(sampler.fitted())
+    assert np.array_equal(*fits)
+    assert sampler.predict_draws(X[::97])[0] == pytest.approx(fits[0][::97], abs=1e-9)
+
+
+def test_weights_that_change_before_every_sweep_stay_in_fixed_point_and_are_followed():
+    # Two groups and one tree, so each sweep's leaves are two weighted means, drawn with next to no noise.
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=2000)
+    sampler = Sampler(group[:, None] * 1.0, n_trees=1, sigma=0.01, random_state=0)
+    for sweep in range(40):
+        weights = 10 ** rng.uniform(-3, 0, 2000) if sweep % 5 else np.ones(2000)
+        y = group + rng.normal(size=2000)
+        sampler.set_weights(weights if sweep % 5 else None)
+        sampler.set_response(y)
+        sampler.step(from_root=sweep % 7 == 0)
+        means = np.bincount(group, weights * y) / np.bincount(group, weights)
+        assert sampler._chain.residual_step() > 0
+        assert sampler.fitted() == pytest.approx(means[group], abs=4e-3)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 4, 65, 300, 1030])
+def test_every_draw_equals_a_plain_walk_of_its_trees(n_rows):
+    sampler, _ = sample(1, 400, 0, from_root=False)
+    forest = kept_forest(sampler, 18)
+    rows = untidy(2, n_rows)[1]
+    rows[::7, 2:5] = [-1, 1e9, 310]  # codes that no set lists
+    if n_rows % 2:  # a file may number a shape's leaves in any order
+        shapes = forest.shapes
+        last = np.repeat(shapes.n_leaves, np.diff(shapes.start)) - 1
+        left = np.where(shapes.feature < 0, last - shapes.left, shapes.left).astype(np.int32)
+        forest = replace(forest, shapes=replace(shapes, left=left))
+    some = slice(None, None, 1 + n_rows // 40)
+    expected = [
+        plain_forest.raw_scores(replace(forest, tree_shape=shapes[None], values=values), rows[some])[:, 0]
+        for shapes, values in zip(
+            forest.tree_shape, np.split(forest.values, forest.value_start[1:, 0]), strict=True
+        )
+    ]
+    for name in isa.available():
+        with isa.use(name):
+            assert np.array_equal(Posterior(forest).draws(rows, 1)[0][:, some], expected)
+
+
+@pytest.mark.parametrize("n_draws", [1, 2, 3, 41, 500])
+@pytest.mark.parametrize("level", [0.001, 0.5, 0.95, 0.9999])
+def test_an_interval_equals_the_quantiles(n_draws, level):
+    rng = np.random.default_rng(n_draws)
+    noise = rng.normal(size=(n_draws, 5))
+    draws = np.stack([noise, noise.round(), noise.cumsum(axis=0), np.sort(noise, axis=0), 0 * noise], axis=1)
+    draws[0, 0, 0] = np.nan
+    expected = np.moveaxis(np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0), 0, -1)
+    for name in isa.available():
+        with isa.use(name):
+            assert central_interval(draws, level) == pytest.approx(expected, rel=1e-12, nan_ok=True)

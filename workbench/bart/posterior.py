@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from forest_kernels.cores import count_threads
-from forest_kernels.draws import TILE, DrawKernel
+from forest_kernels.draws import TILE, DrawKernel, order_statistics
 from forest_kernels.sampler import Draws
 from workbench.bart.grid import Grid
 from workbench.forest import Forest, Shapes
-from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT, slices, starts
+from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT, climb, slices, starts
+
+_BLOCK_VALUES = 2**21
+_FEWEST_BLOCK_ROWS = 8
 
 
 def assemble(grid: Grid, outputs: Sequence[Sequence[Draws]], scale: float = 1.0) -> Forest:
@@ -71,13 +74,23 @@ class Posterior:
     @cached_property
     def _kernels(self) -> list[DrawKernel]:
         forest = self.forest
-        names = ("start", "set_start", "feature", "left", "right", "set_words", "flags", "threshold")
-        shared = {name: getattr(forest.shapes, name) for name in names} | {"values": forest.values}
-        outputs = (forest.tree_output == output for output in range(forest.n_outputs))
-        return [
-            DrawKernel(tree_shape=forest.tree_shape[:, own], value_start=forest.value_start[:, own], **shared)
-            for own in outputs
-        ]
+        kernels = []
+        for output in range(forest.n_outputs):
+            own = forest.tree_output == output
+            shapes, tree_shape = forest.shapes, forest.tree_shape[:, own]
+            is_used = np.bincount(tree_shape.ravel(), minlength=len(shapes)) > 0
+            if not is_used.all():
+                shapes, tree_shape = (
+                    shapes.take(np.flatnonzero(is_used)),
+                    (np.cumsum(is_used) - 1)[tree_shape],
+                )
+            trees = {
+                "tree_shape": tree_shape,
+                "value_start": forest.value_start[:, own],
+                "values": forest.values,
+            }
+            kernels.append(DrawKernel(**_routing(shapes), **trees))
+        return kernels
 
     def mean(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """The mean over draws, by the scoring kernels. Unlike the other methods, it takes X as the user's."""
@@ -89,30 +102,73 @@ class Posterior:
         self, matrix: np.ndarray, use: Callable[[slice, np.ndarray], None], n_jobs: int | None = None
     ) -> None:
         """Call use(rows, draws) from several threads, with (outputs, draws, rows) for a block of rows."""
-        kernels, base = self._kernels, self.forest.base[:, None, None]
-
-        def predict(first: int) -> None:
-            rows = slice(first, first + TILE)
-            draws = np.stack([kernel.predict(matrix[rows]) for kernel in kernels])
-            use(rows, np.add(draws, base, out=draws))
-
-        pool = ThreadPoolExecutor(count_threads(n_jobs))
-        try:
-            list(pool.map(predict, range(0, len(matrix), TILE)))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        most = max(_BLOCK_VALUES // (self.forest.n_outputs * self.forest.n_draws), _FEWEST_BLOCK_ROWS)
+        self._each_tile(len(matrix), most, lambda rows: use(rows, self.draws(matrix[rows], 1)), n_jobs)
 
     def draws(self, matrix: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """(outputs, draws, rows)."""
         out = np.empty((self.forest.n_outputs, self.forest.n_draws, len(matrix)))
-        self.each_block(matrix, lambda rows, draws: np.copyto(out[..., rows], draws), n_jobs)
+
+        def fill(rows: slice) -> None:
+            for kernel, base, own in zip(self._kernels, self.forest.base, out, strict=True):
+                kernel.predict(matrix[rows], base, own[:, rows])
+
+        self._each_tile(len(matrix), TILE, fill, n_jobs)
         return out
+
+    def _each_tile(self, n_rows: int, most: int, work: Callable[[slice], None], n_jobs: int | None) -> None:
+        # A tile's set-up costs as much as a hundred rows, so tiles are as large as the threads allow.
+        n_threads = min(count_threads(n_jobs), -(-n_rows // 128))
+        size = max(min(most, TILE, -(-n_rows // max(n_threads, 1))), 1)
+        tiles = [slice(first, first + size) for first in range(0, n_rows, size)]
+        if n_threads <= 1:
+            list(map(work, tiles))
+            return
+        assert self._kernels  # made once, not on each thread
+        pool = ThreadPoolExecutor(n_threads)
+        try:
+            list(pool.map(work, tiles))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _routing(shapes: Shapes) -> dict[str, np.ndarray]:
+    """The kernel's arrays of tests and splits."""
+    nodes = np.flatnonzero(shapes.feature >= 0)
+    root = np.repeat(shapes.start[:-1], shapes.n_leaves - 1)
+    down_left = np.arange(len(shapes.feature))
+    down_left[nodes] = root + shapes.left[nodes]
+    leftmost = shapes.left[climb(down_left)[0]]
+    tests, test_of = _distinct_tests(shapes, nodes)
+    set_start, words = slices(shapes.set_start, tests)
+    return {name: getattr(shapes, name)[tests] for name in ("feature", "threshold", "flags")} | {
+        "set_start": set_start,
+        "set_words": shapes.set_words[words],
+        "split_start": starts(shapes.n_leaves - 1),
+        "splits": np.column_stack([test_of, leftmost[nodes], leftmost[root + shapes.right[nodes]]]),
+        "first_leaf": leftmost[shapes.start[:-1]],
+    }
+
+
+def _distinct_tests(shapes: Shapes, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One node for each distinct test, and the number of each node's test."""
+    widths = np.diff(shapes.set_start)[nodes]
+    tests, test_of = np.empty(0, np.int64), np.empty(len(nodes), np.int64)
+    for width in np.unique(widths):
+        chosen = np.flatnonzero(widths == width)
+        own = nodes[chosen]
+        sets = shapes.set_words[shapes.set_start[own] + np.arange(width)[:, None]]
+        keys = np.vstack([sets, shapes.threshold[own], 256.0 * shapes.feature[own] + shapes.flags[own]])
+        order = np.lexsort(keys)
+        is_new = np.append(True, (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0))
+        test_of[chosen[order]] = len(tests) + np.cumsum(is_new) - 1
+        tests = np.append(tests, own[order[is_new]])
+    return tests, test_of
 
 
 def central_interval(draws: np.ndarray, level: float) -> np.ndarray:
     """The equal-tailed interval along the first axis, as a last axis of length 2."""
-    ordered = np.moveaxis(draws, 0, -1).copy()
-    ordered.sort()  # vectorized, and so several times faster than np.quantile's partition
-    positions = np.array([1 - level, 1 + level]) / 2 * (len(draws) - 1)
-    below, above = ordered[..., np.floor(positions).astype(int)], ordered[..., np.ceil(positions).astype(int)]
-    return np.asarray(below + (above - below) * (positions % 1))
+    ranks, fractions = np.divmod(np.array([1 - level, 1 + level]) / 2 * (len(draws) - 1), 1)
+    ends = order_statistics(draws.reshape(len(draws), -1), ranks).reshape(*draws.shape[1:], 2, 2)
+    below, above = ends[..., 0], np.where(fractions > 0, ends[..., 1], ends[..., 0])
+    return np.asarray(below + (above - below) * fractions)

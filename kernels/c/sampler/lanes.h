@@ -64,6 +64,37 @@ FW_INLINE vu8 look_up(vu8 table, vu8 index) {
 #endif
 }
 
+// One bit for each lane of a comparison's result.
+FW_INLINE uint64_t true_bits(vi64 result) {
+#if defined(FW_ISA_AVX512)
+    return _mm512_test_epi64_mask((__m512i)result, (__m512i)result);
+#elif defined(FW_ISA_AVX2)
+    return (uint64_t)_mm256_movemask_pd((__m256d)result);
+#else
+    return (result[0] & 1) | (result[1] & 2);
+#endif
+}
+
+// Vector k of 64 bytes, each all ones or all zeros as its bit is.
+FW_INLINE vu8 bytes_of_bits(uint64_t bits, int k) {
+    const uint64_t EVERY_BYTE = 0x0101010101010101;
+#if defined(FW_ISA_PORTABLE)
+    vu8 spread = (vu8)(vu64){(bits >> 16 * k & 255) * EVERY_BYTE, (bits >> (16 * k + 8) & 255) * EVERY_BYTE};
+#else
+    vu64 index;
+    for (int i = 0; i < LANES64; i++)
+        index[i] = (k * LANES64 + i) * EVERY_BYTE;
+    vu8 spread = look_up((vu8)((vu64){0} + bits), (vu8)index);
+#endif
+    vu8 bit = (vu8)((vu64){0} + 0x8040201008040201);
+    return (vu8)((spread & bit) == bit);
+}
+
+// The processor's own prefetching stops at each page's end, which tells once the rows outgrow its cache.
+FW_INLINE void read_ahead(const void *address, size_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)address + bytes));
+}
+
 // b where either is NaN.
 FW_INLINE vf64 larger(vf64 a, vf64 b) {
 #ifdef FW_ISA_AVX2

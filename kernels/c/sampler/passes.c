@@ -4,11 +4,6 @@
 
 enum { WORD_VECTORS = 64 / LANES32 };
 
-// The processor's own prefetching stops at each page's end, which tells once the rows outgrow its cache.
-FW_INLINE void read_ahead(const void *address, size_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)address + bytes));
-}
-
 // Vector k of a word's 64 numbers, with those of the rows outside the word's bits made 0.
 FW_INLINE vi32 keep_in(vi32 v, const Word *word, int k) {
     return keep(v, load_chunk(word, k / CHUNK_VECTORS), k % CHUNK_VECTORS);

@@ -83,18 +83,40 @@ FW_API void fw_draw_latent(FwChain *chain, const uint8_t *positive, const double
 FW_API void fw_bin(const double *x, size_t n, const double *cuts, int n_cuts, int missing_bin,
                    uint16_t *bins);
 
-// The arrays of a one-output forest with a draw axis; see Shapes and Forest in workbench.forest.
+// The rows that have reached a node hold `from`, its leftmost leaf. Those that the test sends right take
+// `to`.
 typedef struct {
-    const int64_t *start, *set_start, *value_start;
-    const int32_t *feature, *left, *right, *tree_shape;
-    const uint32_t *set_words;
+    int32_t test, from, to;
+} FwSplit;
+
+// A one-output forest with a draw axis; see Shapes and Forest in workbench.forest.
+typedef struct {
+    // The distinct tests, with those of one feature together.
+    const int32_t *feature;
+    const double *threshold;
     const uint8_t *flags;
-    const double *threshold, *values;
-    int64_t n_draws, n_trees;
+    const int64_t *set_start;
+    const uint32_t *set_words;
+    // Each shape's splits, parents first, and its leftmost leaf.
+    const int64_t *split_start;
+    const FwSplit *splits;
+    const int32_t *first_leaf;
+    // Each tree of each draw.
+    const int32_t *tree_shape;
+    const int64_t *value_start;
+    const double *values;
+    int64_t n_tests, most_set_words, n_shapes, n_draws, n_trees;
 } FwPosterior;
 
-enum { FW_TILE = 256 };
+enum { FW_TILE = 1024 };
 
-// out[draw][row] is each draw's sum of trees, for one tile of rows given as x[feature][row].
-// No tree may be deeper than FW_MAX_DEPTH.
-FW_API void fw_predict_tile(const FwPosterior *posterior, const double *x, double *out, FwIsa isa);
+// Sets out[draw * stride + row] to each draw's sum of trees, plus `base`, for at most FW_TILE rows.
+// They are given as x[feature][row], with each feature padded to a multiple of FW_ROW_PADDING rows.
+FW_API int fw_predict_tile(const FwPosterior *posterior, const double *x, int n_rows, double base,
+                           double *out, int64_t stride, FwIsa isa);
+
+// Of each column of draws[draw][column], ends[column] gets four values: those of the two rising ranks,
+// counted from 0, each followed by the next value up (or by itself, if it is the greatest). A NaN makes all
+// four NaN.
+FW_API int fw_find_ends(const double *draws, int64_t n_draws, int64_t n_columns, const int64_t ranks[2],
+                        double *ends, FwIsa isa);
