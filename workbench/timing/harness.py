@@ -4,7 +4,6 @@ import contextlib
 import math
 import random
 import re
-import resource
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from workbench.timing import noise
+from workbench.timing.journal import Journal
 from workbench.timing.processes import run_fresh
 from workbench.timing.results import Comparison, Outcome
 
@@ -30,6 +31,10 @@ class WrongAnswer(Exception):
     def __init__(self, message: str, **figures: Any) -> None:
         super().__init__(message)
         self.figures = figures
+
+
+class Inexact(WrongAnswer):
+    """Raised by a check for a fault that does not touch the timed call, which is then still timed."""
 
 
 class Timed(NamedTuple):
@@ -95,6 +100,8 @@ def measure(
     threads: int | None = None,
     memory: bool = False,
     seed: int = 0,
+    under_load: bool = False,
+    resume: object = None,
 ) -> Comparison:
     """Time the entries side by side. One that is absent, wrong, too slow to build or broken is listed so.
 
@@ -102,6 +109,11 @@ def measure(
     every round takes one sample of each, in a shuffled order. A sample repeats the call for about
     `min_seconds`. `threads` limits OpenMP and BLAS meanwhile. `memory` runs each once more in a fresh
     process, for its peak memory.
+
+    A sample that other programs disturbed is taken again, unless the load is meant: `under_load`. An entry
+    whose samples stay disturbed, disagree widely or are too few has a `doubt`, and no intervals.
+    `resume` is a key that covers all that the entries depend on. Undisturbed samples are kept on disk under
+    it, and a later call with that key takes only those that are missing.
     """
     entries = list(entries)
     outcomes = Comparison((entry.name, Outcome(entry.name, note=entry.note)) for entry in entries)
@@ -110,31 +122,121 @@ def measure(
     if repeats < 1:
         raise ValueError(f"repeats must be at least 1, not {repeats}")
 
-    calls: dict[str, Call] = {}
+    journal, runs = Journal(resume), []
     for entry in entries:
-        with _listing_failure(outcomes[entry.name]):
-            calls[entry.name] = _prepare(entry, outcomes[entry.name])
-
-    def running() -> list[tuple[Entry, Outcome]]:
-        return [(e, outcomes[e.name]) for e in entries if outcomes[e.name].status in ("ok", "inexact")]
+        outcomes[entry.name], samples = journal.load(entry.name) or (outcomes[entry.name], [])
+        runs.append(run := _Run(entry, outcomes[entry.name], entry.repeats or repeats, samples, under_load))
+        if len(samples) < run.wanted:
+            with _listing_failure(run.outcome):
+                run.call = _prepare(entry, run.outcome)
 
     # After preparing, since the limit reaches only the libraries that are loaded by then.
     with threadpool_limits(threads) if threads else contextlib.nullcontext():
-        for entry, outcome in running():
-            with _listing_failure(outcome):
-                _check_and_warm(entry, calls[entry.name], outcome, entry.check or check, min_seconds)
-        shuffler = random.Random(seed)
-        for turn in range(max((entry.repeats or repeats for entry in entries), default=0)):
-            due = [(e, o) for e, o in running() if len(o.wall) <= turn < (e.repeats or repeats)]
-            shuffler.shuffle(due)
-            for entry, outcome in due:
-                with _listing_failure(outcome):
-                    _keep(_sample(calls[entry.name], outcome.calls_per_sample), entry, outcome)
+        watch, shuffler = noise.LoadWatch(), random.Random(seed)
+        for run in runs:
+            if run.due:
+                with _listing_failure(run.outcome):
+                    run.check_and_warm(run.entry.check or check, min_seconds, watch)
+                journal.save(run.outcome, run.samples)
+        _take_rounds(runs, watch, shuffler, journal)
+        for run in runs:
+            run.drop_disturbed()
+        _take_rounds(runs, watch, shuffler, journal)
 
-    for entry, outcome in running() if memory else ():
-        with _listing_failure(outcome):
-            _, outcome.peak_mb, outcome.baseline_mb = run_fresh(_run_once, entry, threads=threads)
+    for run in runs:
+        if memory and run.timed and run.outcome.peak_mb is None:
+            with _listing_failure(run.outcome):
+                _, run.outcome.peak_mb, run.outcome.baseline_mb = run_fresh(
+                    _run_once, run.entry, threads=threads
+                )
+        if run.timed:
+            run.conclude()
+            journal.save(run.outcome, run.samples)
     return outcomes
+
+
+@dataclass
+class _Run:
+    """One entry on its way through `measure`."""
+
+    entry: Entry
+    outcome: Outcome
+    wanted: int
+    samples: list[noise.Sample]
+    under_load: bool
+    call: Call | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.outcome.status in ("ok", "inexact")
+
+    @property
+    def due(self) -> bool:
+        return self.timed and len(self.samples) < self.wanted
+
+    def check_and_warm(self, check: Check | None, least: float, watch: noise.LoadWatch) -> None:
+        outcome = self.outcome
+        first = self.sample(watch, 1, keep=self.entry.slow)
+        outcome.answer, outcome.first_call_seconds = first.answer, first.wall
+        try:
+            outcome.figures |= (check(first.answer) if check else None) or {}
+        except WrongAnswer as error:
+            outcome.figures |= error.figures
+            if self.entry.strict and not isinstance(error, Inexact):
+                raise
+            outcome.status, outcome.note = "inexact", str(error)
+        if self.entry.slow:
+            return
+        assert self.call
+        start, calls = time.perf_counter(), 0
+        while not calls or time.perf_counter() - start < least:
+            if isinstance(self.call(), Timed):
+                return
+            calls += 1
+        outcome.calls_per_sample = calls
+
+    def sample(self, watch: noise.LoadWatch, times: int, keep: bool = True) -> Timed:
+        call = self.call
+        assert call
+        slept, cpu_start, start = noise.times_slept(), noise.cpu_clock(), time.perf_counter()
+        for _ in range(times):
+            answer = call()
+        wall, cpu = time.perf_counter() - start, noise.cpu_clock() - cpu_start
+        awake = noise.times_slept() == slept
+        timed = answer if isinstance(answer, Timed) else Timed(answer, wall / times, cpu / times)
+        if keep:
+            if not 0 < timed.wall < math.inf:
+                raise ValueError(f"a call reported {timed.wall} seconds")
+            self.samples.append(sample := noise.Sample(timed.wall, timed.cpu))
+            if not self.under_load:
+                # A call that sleeps, on a file or on its threads, is off its core by its own choice.
+                sample.disturbed = awake and (timed.cpu or math.inf) < noise.LEAST_SHARE * timed.wall
+                watch.add(sample, cpu / wall)
+        return timed
+
+    def drop_disturbed(self) -> None:
+        """To be taken again, once. Where most were disturbed, or there are few, that would only cost time."""
+        quiet = [sample for sample in self.samples if not sample.disturbed]
+        if self.call and self.wanted >= noise.FEWEST_ROUNDS and 2 * len(quiet) >= self.wanted:
+            self.outcome.retaken, self.samples = len(self.samples) - len(quiet), quiet
+
+    def conclude(self) -> None:
+        work = self.entry.work
+        self.outcome.wall = [sample.wall / work for sample in self.samples]
+        self.outcome.cpu = [sample.cpu / work for sample in self.samples if sample.cpu is not None]
+        self.outcome.noise = "" if self.under_load else noise.noise_in(self.samples)
+
+
+def _take_rounds(runs: list[_Run], watch: noise.LoadWatch, shuffler: random.Random, journal: Journal) -> None:
+    for turn in range(max((run.wanted for run in runs), default=0)):
+        due = [run for run in runs if run.due and len(run.samples) <= turn]
+        shuffler.shuffle(due)
+        for run in due:
+            with _listing_failure(run.outcome):
+                run.sample(watch, run.outcome.calls_per_sample)
+        for run in due:
+            journal.save(run.outcome, run.samples)
+    watch.judge()
 
 
 @contextlib.contextmanager
@@ -163,49 +265,6 @@ def _prepare(entry: Entry, outcome: Outcome) -> Call:
     outcome.compile_seconds = elapsed if built.compile_seconds is None else built.compile_seconds
     outcome.figures |= built.figures
     return built.call
-
-
-def _check_and_warm(entry: Entry, call: Call, outcome: Outcome, check: Check | None, least: float) -> None:
-    first = _sample(call, 1)
-    outcome.answer, outcome.first_call_seconds = first.answer, first.wall
-    try:
-        outcome.figures |= (check(first.answer) if check else None) or {}
-    except WrongAnswer as error:
-        outcome.figures |= error.figures
-        if entry.strict:
-            raise
-        outcome.status, outcome.note = "inexact", str(error)
-    if entry.slow:
-        _keep(first, entry, outcome)
-        return
-    start, calls = time.perf_counter(), 0
-    while not calls or time.perf_counter() - start < least:
-        if isinstance(call(), Timed):
-            return
-        calls += 1
-    outcome.calls_per_sample = calls
-
-
-def _sample(call: Call, times: int) -> Timed:
-    cpu_start, start = _cpu_clock(), time.perf_counter()
-    for _ in range(times):
-        answer = call()
-    wall, cpu = time.perf_counter() - start, _cpu_clock() - cpu_start
-    return answer if isinstance(answer, Timed) else Timed(answer, wall / times, cpu / times)
-
-
-def _keep(sample: Timed, entry: Entry, outcome: Outcome) -> None:
-    if not 0 < sample.wall < math.inf:
-        raise ValueError(f"a call reported {sample.wall} seconds")
-    outcome.wall.append(sample.wall / entry.work)
-    if sample.cpu is not None:
-        outcome.cpu.append(sample.cpu / entry.work)
-
-
-def _cpu_clock() -> float:
-    """The CPU time of every thread, and of the child processes that have ended."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def _run_once(entry: Entry) -> None:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from workbench.timing.noise import BUSY, FEW, FEWEST_ROUNDS, gravest
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -16,7 +18,7 @@ Status = Literal["ok", "inexact", "wrong", "absent", "timed out", "failed"]
 
 
 class Estimate(NamedTuple):
-    """A value and its 95% interval. A single sample has no interval, and no sample no value."""
+    """A value and its 95% interval. A timing in doubt has no interval, and no sample no value."""
 
     value: float | None
     low: float | None = None
@@ -26,7 +28,7 @@ class Estimate(NamedTuple):
         spec = spec or ".3g"
         if self.value is None:
             return "not measured"
-        interval = "one run" if self.low is None else f"{self.low:{spec}} to {self.high:{spec}}"
+        interval = "no interval" if self.low is None else f"{self.low:{spec}} to {self.high:{spec}}"
         return f"{self.value:{spec}} ({interval})"
 
 
@@ -46,11 +48,18 @@ class Outcome:
     baseline_mb: float | None = None
     figures: dict[str, Any] = field(default_factory=dict)  # what the check and the build reported
     answer: Any = field(default=None, repr=False)  # of the checked call; not saved
+    noise: str = ""  # "busy machine" or "unsteady", if the harness found so
+    retaken: int = 0  # disturbed samples that were taken again
+
+    @property
+    def doubt(self) -> str:
+        """Why its time has no interval: "busy machine", "unsteady" or "too few rounds". Otherwise empty."""
+        return self.noise or (FEW if 0 < len(self.wall) < FEWEST_ROUNDS else "")
 
     @property
     def seconds(self) -> Estimate:
-        if len(self.wall) < 2:
-            return Estimate(self.wall[0] if self.wall else None)
+        if self.doubt or not self.wall:
+            return Estimate(float(np.median(self.wall)) if self.wall else None)
         return _estimate(np.median(self.wall), _resampled_medians(self.wall))
 
     @property
@@ -67,10 +76,18 @@ class Comparison(dict[str, Outcome]):
         if not (ours and theirs):
             return Estimate(None)
         ratio = np.median(theirs) / np.median(ours)
-        if min(len(ours), len(theirs)) < 2:
+        if self.doubt(name, over):
             return Estimate(float(ratio))
         # The fixed seed draws the same rounds for both, so a slow moment of the machine cancels.
         return _estimate(ratio, _resampled_medians(theirs) / _resampled_medians(ours))
+
+    def doubt(self, *names: str | None) -> str:
+        """The gravest doubt about these entries' times; empty if there is none."""
+        return gravest(self[name].doubt for name in names if name)
+
+    def finding(self, name: str, over: str | None) -> Estimate:
+        """`speedup`, for a conclusion: it has no value if the machine was busy."""
+        return Estimate(None) if self.doubt(name, over) == BUSY else self.speedup(name, over)
 
     def fastest(self, among: Iterable[str] | None = None) -> str | None:
         """The timed entry with the least median, if any was timed."""
@@ -87,7 +104,8 @@ class Comparison(dict[str, Outcome]):
             record: dict[str, Any] = {"name": name, "status": outcome.status}
             for label, (value, low, high) in estimates.items():
                 record |= {label: value, f"{label}_low": low, f"{label}_high": high}
-            plain = [item.name for item in fields(outcome) if item.name not in ("figures", "answer")]
+            record["doubt"] = self.doubt(name, baseline) if outcome.wall else ""
+            plain = [key.name for key in fields(outcome) if key.name not in ("figures", "answer", "noise")]
             raw = {key: getattr(outcome, key) for key in plain}
             raw |= {clock: [float(f"{sample:.5g}") for sample in raw[clock]] for clock in ("wall", "cpu")}
             records.append(record | {"cpu_seconds": outcome.cpu_seconds} | raw | outcome.figures)
