@@ -67,7 +67,7 @@ def test_a_users_table(tmp_path):
     np.testing.assert_array_equal(table.X, [[1, 2, 7], [0, 0, np.nan], [np.nan, 1, 9]])
     assert (table.name, table.y.tolist(), table.n_classes) == ("mine", [1.5, 2.5, 4], 0)
     assert load_table(path, "town").n_classes == 2
-    with pytest.raises(ValueError, match="target 'cost'"):
+    with pytest.raises(ValueError, match="'cost', which `target` names"):
         load_table(path, "cost")
     with pytest.raises(ValueError, match="neither a file nor"):
         load_table("irises")

@@ -27,7 +27,7 @@ def test_an_arm_target_without_its_tools_is_listed(monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert study.instructions.empty
     assert "gcc-arm-none-eabi" in study.absent["cortex-m3"]
-    with pytest.raises(ValueError, match="arm_targets must be among"):
+    with pytest.raises(ValueError, match="arm_targets must be one of"):
         Study("tiny", arm_targets=["z80"])
 
 

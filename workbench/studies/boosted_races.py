@@ -11,6 +11,7 @@ import numpy as np
 from workbench.forest import Forest
 from workbench.peers.contenders import load_contenders
 from workbench.peers.scoring import PEERS, scoring_peers
+from workbench.reports.parameters import check_choice
 from workbench.studies.batch_sizes import engine_scorer, time_batches, timing_rows
 from workbench.timing import Built, Comparison, Scorer
 from workbench.workloads import Table, cached_model, load_table
@@ -89,10 +90,12 @@ def run_study(
     for name, value in given.items():
         if value < 1:
             raise ValueError(f"{name} must be at least 1, not {value}.")
-    if not tables or not libraries or set(libraries) - set(LIBRARIES):
+    if not tables or not libraries:
         raise ValueError(f"tables must name a table, and libraries one or both of {', '.join(LIBRARIES)}.")
-    if unknown := set(peers or ()) - set(PEERS):
-        raise ValueError(f"peers must be among {', '.join(PEERS)}, unlike {sorted(unknown)}.")
+    for library in libraries:
+        check_choice("libraries", library, LIBRARIES)
+    for peer in peers or ():
+        check_choice("peers", peer, PEERS)
     size = SCALES[scale]._replace(**given, peers=SCALES[scale].peers if peers is None else tuple(peers))
     size = size._replace(compiled_trees=min(size.trees, size.compiled_trees))
     outside = load_contenders(contenders, needs="predictor")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from workbench.charts import interval_chart
 from workbench.codegen.emulated import ARM_TARGETS, count_instructions
+from workbench.reports.parameters import check_choice
 from workbench.studies.exported_forests import (
     Effort,
     ForestStudy,
@@ -50,8 +51,8 @@ class Size:
     effort: Effort
 
     def __post_init__(self) -> None:
-        if unknown := [name for name in self.arm_targets if name not in ARM_TARGETS]:
-            raise ValueError(f"arm_targets must be among {', '.join(ARM_TARGETS)}, not {unknown[0]!r}")
+        for name in self.arm_targets:
+            check_choice("arm_targets", name, ARM_TARGETS)
 
 
 COUNTS = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000]

@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.cache import cache_folder, cached, digest
 from workbench.tables.datasets import TARGETS, load_dataset
+from workbench.tables.labels import find_names, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +91,8 @@ def load_table(name: str | Path, target: str | None = None, max_rows: int | None
     elif name in TARGETS:
         table = _from_frame(str(name), load_dataset(str(name)), target or TARGETS[str(name)])
     else:
-        raise ValueError(f"table {str(name)!r} is neither a file nor one of {', '.join(TABLES)}")
+        hint = suggestion(str(name), TABLES)
+        raise ValueError(f"table {str(name)!r} is neither a file nor one of {', '.join(TABLES)}.{hint}")
     if max_rows is None or max_rows >= len(table.y):
         return table
     rows = np.random.default_rng(0).choice(len(table.y), max_rows, replace=False)
@@ -133,9 +135,8 @@ def _remote(name: str, max_rows: int | None) -> Table:
 def _from_frame(name: str, frame: pd.DataFrame, target: str | None) -> Table:
     import pandas as pd
 
-    target = target or frame.columns[-1]
-    if target not in frame.columns:
-        raise ValueError(f"target {target!r} is not a column of {name}; it has {list(frame.columns)}")
+    names = list(frame.columns)
+    target = names[find_names([str(target)], names, name, "target")[0] if target else -1]
     frame = frame[frame[target].notna()]
     y, features = frame[target], frame.drop(columns=target)
     if features.empty:

@@ -13,6 +13,7 @@ from workbench.cache import digest
 from workbench.peers.contenders import load_contenders
 from workbench.proofs import CASES
 from workbench.proofs.checks import TreeSampler
+from workbench.reports.parameters import check_choice
 from workbench.studies.ladder.ladders import BART, XBART, Ladder, Size
 from workbench.timing import Comparison, Entry, Outcome, WrongAnswer, measure, run_fresh
 from workbench.workloads import Fit, Problem, Settings, load_table, sampler_entry, simulate
@@ -62,8 +63,8 @@ def climb(
             raise ValueError(f"{name} must be at least {least}, not {value}")
     size = replace(ladder.sizes[scale], **given)
     peers = list(peers if peers is not None else ladder.peers if size.peers is None else size.peers)
-    if unknown := set(peers) - set(ladder.peers):
-        raise ValueError(f"peers: {sorted(unknown)} are not among {', '.join(ladder.peers)}")
+    for peer in peers:
+        check_choice("peers", peer, ladder.peers)
     outsiders = load_contenders(contenders, needs="sampler")
     settings = Settings(size.n_trees, size.n_burn, size.n_draws, seed, count_threads(threads))
     name, problem = _problem(data, target, size, seed)
