@@ -155,8 +155,8 @@ def test_threads_that_share_one_chain_change_nothing(decades):
     weights = 10 ** rng.uniform(-decades, 0, n_rows) if decades else None
     fits = []
     for n_threads in (1, 3):
-        sampler = Sampler(grid, n_trees=3, sigma_prior=(2, 1), sigma=0.1, random_state=0)
-        sampler._chain.state.n_threads = n_threads
+        sampler = Sampler(grid, n_trees=3, sigma_prior=(2, 1), sigma=0.1, max_depth=5, random_state=0)
+        sampler.set_threads(n_threads)
         sampler.set_response(y)
         sampler.set_weights(weights)
         sampler.step(from_root=True)
