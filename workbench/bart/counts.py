@@ -33,7 +33,8 @@ class BARTCountRegressor(Regressor):
     >>> from workbench import BARTCountRegressor, load_dataset
     >>> X = load_dataset("fatalities")
     >>> y = X.pop("deaths")
-    >>> model = BARTCountRegressor(n_trees=50, random_state=0).fit(X, y, exposure="million_miles", groups="state")
+    >>> model = BARTCountRegressor(n_trees=50, random_state=0)
+    >>> model = model.fit(X, y, exposure="million_miles", groups="state")
     >>> model.predict_interval(X, kind="observation").shape
     (336, 2)
     """
@@ -106,7 +107,7 @@ class BARTCountRegressor(Regressor):
         mean = np.average(counts, weights=training.weights)
         centre = np.log(mean / np.average(np.exp(training.offset), weights=training.weights))
         model = self._with_groups(
-            NegativeBinomial(float(centre), max(50 * float(mean), 20)), training, 2 * scale
+            NegativeBinomial(float(centre), 100 * float(counts.max())), training, 2 * scale
         )
         data = self._data(training, counts, scale=scale, scale_prior=(1.5, 0.5 * scale**2))
         self._run(model, data, training, self.random_state)

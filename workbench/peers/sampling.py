@@ -16,9 +16,11 @@ from workbench.workloads.problems import Fit, Sampler, Settings
 from workbench.workloads.samplers import timed_fit
 
 R_PACKAGE_MISSING = 3
-R_SCRIPT = """
+R_START = """
 if (!requireNamespace("{package}", quietly = TRUE)) quit(status = {missing})
 read <- function(name) readBin(name, "double", file.size(name) / 8)
+"""
+R_SCRIPT = """
 X <- matrix(read("X"), ncol = {p}); X_test <- matrix(read("X_test"), ncol = {p}); y <- read("y")
 trees <- {s.n_trees}L; burn <- {s.n_burn}L; kept <- {s.n_draws}L; threads <- {s.threads}L
 set.seed({s.seed})
@@ -29,23 +31,26 @@ writeBin(as.vector(t(draws)), "draws"); writeBin(as.double(tail(model$sigma, kep
 """
 
 
-def _in_r(package: str, call: str, predict: str, data: dict[str, np.ndarray], settings: Settings) -> Fit:
+def run_r(package: str, script: str, data: dict[str, np.ndarray], *results: str) -> list[np.ndarray]:
+    """The script gets each array by `read(name)`, column after column, and writes each result's file."""
     absent = Absent(f'install R, then install.packages("{package}"); on conda-forge, r-{package.lower()}')
     if not shutil.which("Rscript"):
         raise absent
-    rows, p = data["X_test"].shape
-    script = R_SCRIPT.format(
-        package=package, missing=R_PACKAGE_MISSING, p=p, s=settings, call=call, predict=predict
-    )
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, array in data.items():
             np.asarray(array, np.float64).T.tofile(folder / name)
-        (folder / "fit.R").write_text(script)
+        (folder / "fit.R").write_text(R_START.format(package=package, missing=R_PACKAGE_MISSING) + script)
         run = subprocess.run(["Rscript", "fit.R"], cwd=folder, capture_output=True, text=True)
         if run.returncode:
             raise absent if run.returncode == R_PACKAGE_MISSING else RuntimeError(run.stderr)
-        draws, sigma, seconds = (np.fromfile(folder / name) for name in ("draws", "sigma", "seconds"))
+        return [np.fromfile(folder / name) for name in results]
+
+
+def _in_r(package: str, call: str, predict: str, data: dict[str, np.ndarray], settings: Settings) -> Fit:
+    rows, p = data["X_test"].shape
+    script = R_SCRIPT.format(p=p, s=settings, call=call, predict=predict)
+    draws, sigma, seconds = run_r(package, script, data, "draws", "sigma", "seconds")
     # R's clock counts milliseconds.
     return Fit(draws.reshape(-1, rows), sigma if len(sigma) else None, *np.maximum(seconds, 1e-3).tolist())
 

@@ -10,13 +10,14 @@ from forest_kernels.latent import Latents
 from workbench.bart.models.protocol import Draws, Model, metropolis, require_trees, require_values
 from workbench.forest import Link
 
+_FARTHEST = 25  # that a row's mean may lie from its size, either way, before its counts are restated
+
 
 @dataclass
 class NegativeBinomial(Model):
     """y has the mean m = exp(centre + f) and the variance m + m^2 / size. Weights count as repeats.
 
-    1 / sqrt(size) is exponential with mean 1, which favours the Poisson. The chain slows as size grows far
-    past m, where the two can no longer be told apart, so size stops at `largest_size`.
+    1 / sqrt(size) is exponential with mean 1, which favours the Poisson, and size stops at `largest_size`.
     """
 
     centre: float = 0.0
@@ -28,6 +29,7 @@ class NegativeBinomial(Model):
         self.forest, self._latents = self.sampler(), Latents(self.rng)
         self.offset, self.size = self.offset + self.centre, 1.0
         self._repeats = np.ones(len(self.y)) if self.data.weights is None else self.data.weights
+        self._n_steps = 0
         self.tally()
 
     def tally(self) -> None:
@@ -42,16 +44,20 @@ class NegativeBinomial(Model):
         def log_posterior(log_size: float) -> float:
             if (size := np.exp(log_size)) > self.largest_size:
                 return -np.inf
-            gammas = special.gammaln(self._counts + size) - special.gammaln(size) - self._counts * log_size
-            likelihood = (self._frequencies * gammas).sum() - (
+            ways = _log_ways(self._counts, size) - self._counts * log_size
+            likelihood = (self._frequencies * ways).sum() - (
                 repeats * (y + size) * np.log1p(mean / size)
             ).sum()
             return float(likelihood - size**-0.5 - log_size / 2)
 
         log_size = metropolis(log_posterior, np.log(self.size), len(y), self.rng)
         self.size = min(float(np.exp(log_size)), self.largest_size)
-        weights = self._latents.polya_gamma(repeats * (y + self.size), score - log_size)
-        self.forest.set_response(repeats * (y - self.size) / (2 * weights) + log_size - self.offset)
+        if self._n_steps < max(self.data.n_burn, 1):
+            self._anchor = mean
+        self._n_steps += 1
+        counts, sizes, shift = _restated(y, self._anchor, self.size)
+        weights = self._latents.polya_gamma(repeats * (counts + sizes), score + shift)
+        self.forest.set_response(repeats * (counts - sizes) / (2 * weights) - shift - self.offset)
         self.forest.set_weights(weights)
 
     def keep(self) -> dict[str, Any]:
@@ -69,10 +75,26 @@ class NegativeBinomial(Model):
 
     def log_likelihood(self, draws: Draws, y: np.ndarray) -> np.ndarray:
         size, log_odds = draws["size"], draws["f"] - np.log(draws["size"])
-        ways = -special.betaln(size, y + 1) - np.log(y + size)
-        logs = ways + y * log_odds - (y + size) * np.logaddexp(0, log_odds)
+        logs = _log_ways(y, size) + y * log_odds - (y + size) * np.logaddexp(0, log_odds)
         return np.asarray(logs * draws.get("sample_weight", 1))
 
     def draw_y(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         rates = rng.gamma(draws["size"], self.link(draws) / draws["size"])
         return np.asarray(rng.poisson(rates.clip(max=1e18)))
+
+
+def _log_ways(y: np.ndarray, size: Any) -> np.ndarray:
+    return np.asarray(-special.betaln(size, y + 1) - np.log(y + size))
+
+
+def _restated(y: np.ndarray, mean: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Counts and sizes that say what y says near `mean`, and what turns a score into their log odds.
+
+    A Polya-Gamma chain crawls where the mean is far from the size. Such a row is given a count and a size
+    that lie closer, with the same slope of the log likelihood and the same information at `mean`. The slope
+    stays proportional to y less the row's mean, and within 4% of the true one up to a factor of 2 from there.
+    """
+    odds = mean / size
+    held = odds.clip(np.minimum(1 / _FARTHEST, mean), _FARTHEST)  # a size under 1 would gain little
+    share = (1 + held) / (1 + odds)
+    return share * y, share * mean / held, np.log(held / mean)

@@ -40,18 +40,18 @@ class VarianceForest:
     The log of a squared residual is h plus a log chi-square, which is normal given its part of the mixture.
     """
 
-    PRIOR: dict[str, Any] = {"n_trees": 40, "scale": 1.0, "min_leaf": 10}  # noqa: RUF012
-    EVERY, WAIT = 1, 0.2
+    PRIOR: dict[str, Any] = {"n_trees": 40, "scale": 0.8, "min_leaf": 10}  # noqa: RUF012
 
     def __init__(self, data: Data, rng: np.random.Generator) -> None:
         self.forest = data.sampler(rng, **self.PRIOR, feature_weights=data.prior.get("feature_weights"))
         self.h, self.precisions, self.level = np.zeros(len(data.y)), np.ones(len(data.y)), 0.0
         self._latents = Latents(rng)
-        self._sweep = -int(data.n_burn * self.WAIT)  # sooner, what f has yet to fit would be taken for noise
+        self._n_sweeps = -(data.n_burn // 2)  # sooner, what f has yet to fit would be taken for noise
 
     def is_due(self) -> bool:
-        self._sweep += 1
-        return self._sweep > 0 and self._sweep % self.EVERY == 0
+        """Count a sweep of f, and say whether h follows it. Every other is enough, as h settles faster."""
+        self._n_sweeps += 1
+        return self._n_sweeps > 0 and self._n_sweeps % 2 == 0
 
     def step(self, squares: np.ndarray) -> None:
         logs = np.log(squares + 1e-12)

@@ -38,7 +38,8 @@ class Normal(Model):
         self.tails = HeavyTails(self.rng) if self.has_t_tails else None
 
     def step(self) -> None:
-        if not self.tails and not (self.variance and self.variance.is_due()):
+        is_due = self.variance is not None and self.variance.is_due()
+        if not self.tails and not is_due:
             return
         weights: Any = 1 if self.data.weights is None else self.data.weights
         squares = (self.forest.response - self.forest.fitted()) ** 2 * (weights / self.forest.sigma**2)
@@ -46,7 +47,7 @@ class Normal(Model):
             trust = self.tails.step(squares * self.variance.precisions if self.variance else squares)
             weights, squares = weights * trust, squares * trust
         if self.variance:
-            if not self.tails or self.variance.is_due():
+            if is_due:
                 self.variance.step(squares)
             weights = weights * self.variance.precisions
         self.forest.set_weights(weights)
