@@ -139,7 +139,7 @@ def _require_among(name: str, value: Any, choices: Sequence[str]) -> None:
 
 def _kernel_fields(forest: Forest) -> dict[str, Any]:
     shapes, rules = forest.shapes, forest.rules
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         missing_value = float(np.array(rules.missing_value, rules.dtype))  # None becomes NaN
     return {
         **{field.name: getattr(shapes, field.name) for field in fields(shapes) if field.name != "count"},

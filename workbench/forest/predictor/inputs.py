@@ -1,21 +1,20 @@
 """Turns what a user passes as X into blocks of float rows, never all at once."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.forest.frames import columns_for
+from workbench.forest.predictor.few_rows import FewRows
 from workbench.forest.predictor.sparse import stored_entries
 from workbench.forest.schema import Forest
 from workbench.tables.encode import as_table, check_width, encode
 from workbench.tables.labels import Unseen
 
-BLOCK_CELLS = 2**19
+BLOCK_CELLS, SMALL_CELLS = 2**19, 2**16
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-_NUMBERS = (float, int, np.floating, np.integer)
-_MISSING: dict[Any, float] = {None: np.nan}
 
 
 class Rows(NamedTuple):
@@ -33,6 +32,7 @@ class Reader:
             j for j, c in enumerate(forest.columns) if c.labels_in_arrays and c.labels is not None
         ]
         self.reads_floats_in_place = not self._labelled
+        self.few_rows = FewRows(forest).encode
 
     def rows(self, X: Any, most_rows: int) -> Rows:
         forest = self._forest
@@ -40,7 +40,11 @@ class Reader:
         if hasattr(X, "tocsr") and not hasattr(X, "iloc"):
             self._check_sparse(X)
             return Rows(X.shape[0], self._densify(X, copied_rows), sparse=True)
-        if isinstance(X, Mapping) and all(np.ndim(value) == 0 for value in X.values()):
+        if encoded := self.few_rows(X):
+            return _convert(np.frombuffer(encoded).reshape(-1, forest.n_features), most_rows, lambda b, _: b)
+        if _is_row_series(X, forest.n_features):
+            X = X.to_frame().T.infer_objects()
+        elif isinstance(X, Mapping) and all(np.ndim(value) == 0 for value in X.values()):
             if any(column.name is None for column in forest.columns):
                 raise ValueError("X is a dict of named values, but this model's features have no names.")
             X = [dict(X)]
@@ -53,27 +57,20 @@ class Reader:
         in_place = self.reads_floats_in_place and head.dtype in FLOATS and not by_block
         return _convert(table, most_rows if in_place else copied_rows, self._encode_array)
 
-    def named_values(self, row: Mapping[Any, Any]) -> list[Any] | None:
-        """The row encoded without pandas, if it holds only plain numbers and known labels."""
-        try:
-            return [
-                codes[value] if codes else value if isinstance(value, _NUMBERS) else _MISSING[value]
-                for name, codes in self._lookups
-                for value in (row[name],)
-            ] or None
-        except (KeyError, TypeError):
+    def small_sparse(self, X: Any) -> np.ndarray | None:
+        """A CSR matrix of floats as one dense block, if it is so small that a call's overhead matters."""
+        if not hasattr(type(X), "tocsr") or X.format != "csr" or not self.reads_floats_in_place:
             return None
-
-    @cached_property
-    def _lookups(self) -> list[tuple[str | None, dict[Any, float] | None]]:
-        columns = self._forest.columns
-        unplaced_labels = self._forest.rules.frame_labels and all(c.labels is None for c in columns)
-        if unplaced_labels or any(column.name is None or column.kind == "date" for column in columns):
-            return []
-        return [
-            (c.name, None if c.labels is None else {label: i for i, label in enumerate(c.labels)} | _MISSING)
-            for c in columns
-        ]
+        shape, stored, rules = X.shape, X.data, self._forest.rules
+        if shape[1:] != (self._forest.n_features,) or not 0 < shape[0] * shape[1] <= SMALL_CELLS:
+            return None
+        if stored.dtype not in FLOATS or len(stored) != X.indptr[-1] or rules.sparse_absent == "refuse":
+            return None
+        self._check_stored(stored)
+        dense = np.empty(shape, stored.dtype)
+        dense.fill(np.nan if rules.sparse_absent == "missing" else 0)
+        dense.put(X.indices if shape[0] == 1 else next(stored_entries(X, shape[0]))[0], stored)
+        return dense
 
     def _encode_array(self, block: np.ndarray, unseen: Unseen) -> np.ndarray:
         columns = self._forest.columns
@@ -89,7 +86,7 @@ class Reader:
             return numbers
         rules = self._forest.rules
         single = rules.dtype == "float32" or (rules.integers_as_float32 and numbers.dtype.kind != "f")
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", under="ignore"):
             return numbers.astype(np.float32 if single else np.float64)
 
     def _check_sparse(self, X: Any) -> None:
@@ -99,14 +96,17 @@ class Reader:
             raise ValueError(f"A sparse X must be a table of real numbers, not {X.dtype} of shape {X.shape}.")
         check_width(self._forest.columns, X.shape[1])
 
+    def _check_stored(self, stored: np.ndarray) -> None:
+        if not self._forest.rules.allow_sparse_nan and np.isnan(stored).any():
+            raise ValueError("X is sparse and contains NaN, which this model takes only in dense input.")
+
     def _densify(self, X: Any, size: int) -> Iterator[np.ndarray]:
         rules, unseen, (n_rows, n_features) = self._forest.rules, Unseen(), X.shape
         absent = np.nan if rules.sparse_absent == "missing" else 0
         buffer = np.full((min(size, n_rows), n_features), absent, self._floats(np.empty(0, X.dtype)).dtype)
         for start, (cells, stored) in zip(range(0, n_rows, size), stored_entries(X, size), strict=True):
             dense, stored = buffer[: n_rows - start], self._floats(stored)
-            if not rules.allow_sparse_nan and np.isnan(stored).any():
-                raise ValueError("X is sparse and contains NaN, which this model takes only in dense input.")
+            self._check_stored(stored)
             dense.put(cells, stored)
             yield self._encode_array(dense, unseen)
             dense.put(cells, absent)
@@ -116,6 +116,11 @@ class Reader:
 def rows_per_block(width: int) -> int:
     """Enough to fill a tile of the sweep, unless the rows are so wide that this would take much memory."""
     return max(BLOCK_CELLS // width, min(512, 32 * BLOCK_CELLS // width), 1)
+
+
+def _is_row_series(X: Any, width: int) -> bool:
+    """A pandas Series is a row, unless only numbers label it and its length says that it is a column."""
+    return hasattr(X, "iloc") and X.ndim == 1 and (len(X) == width or X.index.dtype.kind not in "iu")
 
 
 def _converts_by_block(X: Any) -> bool:

@@ -1,7 +1,6 @@
 """A forest, prepared for scoring."""
 
 import ctypes
-import struct
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ _ROW_MODES = dict(zip(FLOATS, (0, DOUBLE_ROWS), strict=True))
 class Predictor:
     """Made by `Forest.compile`. Safe to share between threads, to pickle, and to use after a fork.
 
-    X is an array, a DataFrame, a SciPy sparse matrix, or one row as a dict of named values.
+    X is an array, a DataFrame, a SciPy sparse matrix, a list of dicts, or one row as a dict or a Series.
     `base_margin`, of shape (rows,) or (rows, outputs), is what each row's raw score starts from, in place
     of the forest's base.
     """
@@ -56,7 +55,7 @@ class Predictor:
         number = ctypes.c_double if self._dtype == np.float64 else ctypes.c_float
         self._row_buffers: dict[int, Any] = {mode: number * width for mode, width in self._widths.items()}
         self._row_shape = (1, forest.n_features) if self._reader.reads_floats_in_place else None
-        self._pack_row = struct.Struct(f"{forest.n_features}d").pack
+        self._row_bytes = 8 * forest.n_features
         self._score_row, self._handle = self._engine.scorer.score_row, self._engine.scorer.handle
         self._score_block = self._engine.scorer.score
 
@@ -79,6 +78,9 @@ class Predictor:
         forest = self._forest
         mode = RAW if forest.choice.on == "raw" else ALL_COLUMNS
         width = self._widths[mode]
+        if base_margin is None and _is_one_row(X):
+            scores = self._score(X, mode).reshape(-1, width)
+            return pick_classes(forest, scores, scores)
         none = pick_classes(forest, *[np.empty((0, width))] * 2)
         rows = self._reader.rows(X, min(self._engine.rows_per_call, rows_per_block(4 * width)))
         labels = np.empty((rows.n_rows, *none.shape[1:]), none.dtype)
@@ -90,10 +92,19 @@ class Predictor:
 
     def _score(self, X: Any, mode: int) -> np.ndarray:
         # One row takes a few microseconds, so its path asks NumPy for as little as it can.
-        if type(X) is np.ndarray and X.shape == self._row_shape and X.dtype in _ROW_MODES:
+        if type(X) is np.ndarray:
+            if X.shape != self._row_shape or X.dtype not in _ROW_MODES:
+                is_small = self._is_float_block(X) and len(X) <= self._engine.rows_per_call
+                return self._score_small(X, mode) if is_small else self._score_table(X, mode)
             row, row_mode = X.tobytes(), mode | _ROW_MODES[X.dtype]
-        elif type(X) is dict and (values := self._reader.named_values(X)):
-            row, row_mode = self._pack_row(*values), mode | DOUBLE_ROWS
+        elif row := self._reader.few_rows(X) or b"":
+            if len(row) > self._row_bytes:
+                return self._score_small(np.frombuffer(row).reshape(-1, self._forest.n_features), mode)
+            row_mode = mode | DOUBLE_ROWS
+        elif (dense := self._reader.small_sparse(X)) is not None:
+            if len(dense) > 1:
+                return self._score_small(dense, mode, FROM_SPARSE)
+            row, row_mode = dense.tobytes(), mode | FROM_SPARSE | _ROW_MODES[dense.dtype]
         else:
             return self._score_table(X, mode)
         out = self._row_buffers[mode]()
@@ -102,14 +113,16 @@ class Predictor:
         scores = np.frombuffer(out, self._dtype)
         return scores if len(out) == 1 else scores[None]
 
+    def _score_small(self, block: np.ndarray, mode: int, source: int = 0) -> np.ndarray:
+        """Without the reader, which would double a small call's time."""
+        width = self._widths[mode]
+        out = np.empty(len(block) if width == 1 else (len(block), width), self._dtype)
+        self._score_block(block, mode | source, out)
+        return out
+
     def _score_table(self, X: Any, mode: int, base_margin: Any = None) -> np.ndarray:
-        width, most_rows = self._widths[mode], self._engine.rows_per_call
-        # The reader would double a small call's time.
-        if base_margin is None and self._is_float_block(X) and len(X) <= most_rows:
-            out = np.empty(len(X) if width == 1 else (len(X), width), self._dtype)
-            self._score_block(X, mode, out)
-            return out
-        rows = self._reader.rows(X, most_rows)
+        width = self._widths[mode]
+        rows = self._reader.rows(X, self._engine.rows_per_call)
         out = np.empty(rows.n_rows if width == 1 else (rows.n_rows, width), self._dtype)
         for place, block, margins in self._blocks(rows, base_margin):
             self._score_block(block, mode | FROM_SPARSE * rows.sparse, out[place], margins)
@@ -140,10 +153,17 @@ class Predictor:
         return margins
 
     def _is_float_block(self, X: Any) -> bool:
-        return type(X) is np.ndarray and (1, *X.shape[1:]) == self._row_shape and X.dtype in _ROW_MODES
+        return (1, *X.shape[1:]) == self._row_shape and X.dtype in _ROW_MODES
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Predictor, **self._options), (self._forest,)
 
     def __repr__(self) -> str:
         return f"<Predictor: {self.plan}>"
+
+
+def _is_one_row(X: Any) -> bool:
+    if type(X) is dict:
+        return np.isscalar(next(iter(X.values()), None))
+    shape = (len(X), 0) if type(X) is list else getattr(X, "shape", ())
+    return (len(shape) == 2 and shape[0] == 1) or (len(shape) == 1 and hasattr(X, "iloc"))
