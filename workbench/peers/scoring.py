@@ -1,4 +1,4 @@
-"""The peers that score a fitted XGBoost, LightGBM or scikit-learn model."""
+"""The peers that score a fitted XGBoost, LightGBM, CatBoost or scikit-learn model."""
 
 import contextlib
 import copy
@@ -11,12 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from workbench.peers import lleaves
 from workbench.peers.builds import Build, cached_build, need
 from workbench.timing.harness import Built
 from workbench.timing.machine import package_version
 from workbench.timing.scorers import Predict, Scorer
 
-LIBRARY_NAMES = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "sklearn": "scikit-learn"}
+LIBRARY_NAMES = {
+    "xgboost": "XGBoost",
+    "lightgbm": "LightGBM",
+    "catboost": "CatBoost",
+    "sklearn": "scikit-learn",
+}
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,9 @@ def _own_library(source: _Source) -> Predict:
         booster = source.booster.copy()
         booster.set_param("nthread", source.threads)
         return booster.inplace_predict
+    if source.library == "catboost":
+        method = source.model.predict_proba if source.is_classifier else source.model.predict
+        return source.like_forest(partial(method, thread_count=source.threads))
     model = copy.copy(source.model)
     if hasattr(model, "n_jobs"):
         model.n_jobs = source.threads
@@ -166,23 +175,20 @@ def _lignum_compiled(source: _Source) -> Built:
 
 
 def _lleaves(source: _Source) -> Built:
-    lleaves = need("lleaves", "pip install lleaves 'llvmlite<0.45' 'numba<0.62', in its own environment")
+    python = lleaves.find_python()
     with source.saved() as path:
-        key = ("lleaves", package_version("lleaves"), path.read_bytes())
-        build = cached_build(
-            key, lambda code: need("lleaves").Model(str(path)).compile(cache=str(code)), source.timeout
-        )
-        model = lleaves.Model(str(path))
-        model.compile(cache=str(build.path))
-    return _compiled(partial(model.predict, n_jobs=source.threads), build)
+        key = (lleaves.REQUIREMENTS, python, path.read_bytes())
+        build = cached_build(key, partial(lleaves.build, python, path), source.timeout)
+    n_outputs = source.booster.num_model_per_iteration()
+    return _compiled(lleaves.load(build.path, n_outputs, source.threads), build)
 
 
 _BOOSTERS = ("xgboost", "lightgbm")
 PEERS: dict[str, tuple[_Builder, Iterable[str]]] = {
     "oneDAL": (_onedal, LIBRARY_NAMES),
-    "ONNX Runtime": (_onnx, LIBRARY_NAMES),
+    "ONNX Runtime": (_onnx, (*_BOOSTERS, "sklearn")),
     "lignum": (_lignum, _BOOSTERS),
     "lignum compiled": (_lignum_compiled, _BOOSTERS),
     "lleaves": (_lleaves, ("lightgbm",)),
-    "TL2cgen": (_tl2cgen, LIBRARY_NAMES),
+    "TL2cgen": (_tl2cgen, (*_BOOSTERS, "sklearn")),
 }
