@@ -1,27 +1,31 @@
-"""Scoring the four reference models, beside their libraries and the peers."""
+"""Scoring beside the libraries and the peers: the four reference models, and the calls that users make."""
 
 import contextlib
 import tracemalloc
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from forest_kernels import isa
 from forest_kernels.cores import usable_cores
+from workbench.bench.suites._scoring_calls import TINY_TIMING, frame_rows, wide_tables
 from workbench.bench.targets import Findings, Record, Target
 from workbench.forest import Forest
+from workbench.peers import lleaves
 from workbench.peers.scoring import scoring_peers
 from workbench.studies.batch_sizes import TOLERANCE, time_batches
-from workbench.timing import Entry, Scorer, agrees_with, measure
+from workbench.timing import Absent, Entry, Scorer, agrees_with, measure
 from workbench.timing.scorers import Predict
-from workbench.workloads import reference_model
+from workbench.workloads import cached_model, load_table, reference_model
+from workbench.workloads.models import _untrained
 
-LEAD = {"xgb": 5, "lgb31": 5, "lgb255": 5, "rf": 2.5}
+LEAD = {"xgb": 14, "lgb31": 14, "lgb255": 14, "rf": 7}
 # Left out for their long builds: TL2cgen, which is in the export suite, and ONNX Runtime on `rf`.
 BOOSTER_PEERS = ("oneDAL", "ONNX Runtime", "lignum", "lignum compiled", "lleaves")
-BUILD_SECONDS = 45
+BUILD_SECONDS = 120
 
 
 def instruction_sets() -> list[str]:
@@ -30,22 +34,59 @@ def instruction_sets() -> list[str]:
 
 
 def parts(tiny: bool) -> dict[str, Findings]:
-    return {name: _reference(name, tiny) for name in LEAD}
+    return {
+        "batches": _batches(tiny),
+        "frames": frame_rows(tiny),
+        "wide": wide_tables(tiny),
+        "real": _real_tables(tiny),
+        **{name: _reference(name, tiny) for name in LEAD},
+    }
 
 
-def _reference(name: str, tiny: bool) -> Findings:
+def _case(name: str, model: Any, X: np.ndarray, tiny: bool) -> "_Case":
+    return _Case(name, model, Forest.from_model(model), X, model.predict(X), TINY_TIMING if tiny else {})
+
+
+def _batches(tiny: bool) -> Findings:
     if not tiny:
         with contextlib.suppress(ImportError):  # so that importing is not timed as part of a conversion
             import daal4py.mb  # noqa: F401
-    model, X = reference_model(name, tiny)
-    peers = () if tiny else ("oneDAL",) if name == "rf" else BOOSTER_PEERS
-    others = scoring_peers(model, build_timeout=BUILD_SECONDS, only=peers)
-    timing = {"repeats": 2, "min_seconds": 0.001} if tiny else {}
-    case = _Case(name, model, Forest.from_model(model), X, model.predict(X), timing)
+        with contextlib.suppress(Absent):  # the peer is then listed as absent, with the way to get it
+            lleaves.install()
+    for name, lead in LEAD.items():
+        case = _case(name, *reference_model(name, tiny), tiny)
+        peers = () if tiny else ("oneDAL",) if name == "rf" else BOOSTER_PEERS
+        yield from case.against_peers(peers, lead, one_row_lead=1.5)
+
+
+def _real_tables(tiny: bool) -> Findings:
+    """The reference models' settings, and CatBoost's defaults, on a table not used in tuning."""
+    table = load_table("diamonds", max_rows=500 if tiny else None)
+    half = len(table.y) // 2
+    for name in ("xgb", "lgb31", "catboost"):
+        if name == "catboost" and find_spec(name) is None:
+            continue
+        untrained = _catboost(tiny) if name == "catboost" else _untrained(name, tiny)
+        model = cached_model(
+            (name, tiny, table.digest), partial(untrained.fit, table.X[:half], table.y[:half])
+        )
+        # CatBoost reads columns faster than rows.
+        X = np.asarray(table.X[half:], order="F" if name == "catboost" else "C")
+        peers = () if tiny else ("oneDAL", "lignum")
+        yield from _case(f"{name} on diamonds", model, X, tiny).against_peers(peers, 1, one_row_lead=1)
+
+
+def _catboost(tiny: bool) -> Any:
+    from catboost import CatBoostRegressor
+
+    return CatBoostRegressor(6 if tiny else 1000, thread_count=1, verbose=False, allow_writing_files=False)
+
+
+def _reference(name: str, tiny: bool) -> Findings:
+    case = _case(name, *reference_model(name, tiny), tiny)
     ours = [case.ours(instruction_set) for instruction_set in instruction_sets()]
-    yield from case.against_peers(ours, others)
     sizes, largest = ([1, 10], 2_000) if tiny else ([1, 2, 10, 30, 100, 1_000, 10_000], 1_000_000)
-    yield from case.against_library(ours, others[0], sizes, largest)
+    yield from case.against_library(ours, scoring_peers(case.model, only=())[0], sizes, largest)
     yield from case.threads()
     yield from case.memory()
 
@@ -66,13 +107,15 @@ class _Case:
 
         return Scorer(f"ours on {instruction_set}" + f", {n_jobs} threads" * (n_jobs > 1), build)
 
-    def against_peers(self, ours: list[Scorer], others: list[Scorer]) -> Findings:
+    def against_peers(self, peers: tuple[str, ...], batch_lead: float, one_row_lead: float) -> Findings:
+        ours = [self.ours(instruction_set) for instruction_set in instruction_sets()]
+        others = scoring_peers(self.model, build_timeout=BUILD_SECONDS, only=peers)
         entries = _batch_entries(ours, others, self.X, self.expected, repeats=self.timing.get("repeats", 9))
         batch = measure(entries, None, threads=1, **self.timing)
         one_row = time_batches(ours + others, self.X, [1], self.model.predict, threads=1, **self.timing)[1]
         for size, found, lead in (
-            (f"{len(self.X):,} rows", batch, LEAD[self.name]),
-            ("one row", one_row, 1.5),
+            (f"{len(self.X):,} rows", batch, batch_lead),
+            ("one row", one_row, one_row_lead),
         ):
             best = found.fastest(scorer.name for scorer in others)
             yield Record(f"{self.name}, {size}", found)
