@@ -5,6 +5,7 @@ import warnings
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
+from workbench.files import replacing
 from workbench.reports import markup
 from workbench.reports.staleness import StaleCell
 
@@ -24,7 +25,8 @@ class Model:
         self.text = text
 
     def save(self, path):
-        path.write_text(self.text)
+        with replacing(path) as draft:  # as the estimators do
+            draft.write_text(self.text)
 
 
 @pytest.fixture

@@ -133,7 +133,7 @@ class Report:
             model.save(draft)
             notice = None if self._saved_model else keep_other_model(path.parent, self.results.parameters)
             replaces = ", in place of the earlier fit to this table" if path.exists() else ""
-            self._write_results()  # at once, since it says which table the model is of
+        self._write_results()  # at once, since it says which table the model is of
         self._saved_model = True
         if notice:
             self.note(notice, warning=True)
