@@ -28,12 +28,22 @@ def saved(table, folder):
     return str(folder / "trial.csv")
 
 
+def reported(study, **settings):
+    final, report = causal.fit(study, "tiny", random_state=0, n_jobs=1, **settings), Report("causal", "")
+    report.chart = lambda chart, caption: chart.to_dict(validate=False)
+    causal.show_data(report, study)
+    for show in (causal.show_overlap, causal.show_average, causal.show_subgroups, causal.show_convergence):
+        show(report, study, final)
+    causal.conclude(report, study, final)
+    return final, report.results
+
+
 def test_an_untidy_file_gives_the_true_effect_where_the_raw_one_has_the_wrong_sign(tmp_path):
     table, out = trial(), tmp_path / "out"
     table.loc[1, "arm"], table.loc[4, "gain"] = None, None
     options = {"drop": "chance", "n_burn": 300, "n_draws": 50, "n_jobs": 1}
     run = run_tiny("causal", out, charts=6, data=saved(table, tmp_path), **ROLES, **options)
-    assert not run.page.select("b")
+    assert not run.page.select("b") and "smoking" not in run.text
     assert run.results.figures["effect"] == pytest.approx(-2, abs=0.25)
     assert run.results.figures["raw_difference"] > 0
     for fact in ("arm is missing (data rows 2)", "drug rather than placebo", "Overlap is poor", "No hidden"):
@@ -51,21 +61,45 @@ def test_an_untidy_file_gives_the_true_effect_where_the_raw_one_has_the_wrong_si
 def test_the_bundled_study_needs_no_parameters():
     study = causal.prepare("nhefs")
     assert (study.treatment, study.data.X.shape, study.labels.sum()) == ("qsmk", (1566, 9), 403)
+    assert study.amount(3.2) == "3.20 kg"
 
 
 def test_a_given_propensity_and_an_outcome_of_two_labels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = trial(60).assign(gain=lambda t: np.where(t["gain"] > -1, "well", "ill"), empty=np.nan)
     study = causal.prepare(saved(table, tmp_path), **ROLES, propensity="chance", subgroups=["site"])
-    final, report = causal.fit(study, "tiny", n_chains=1, random_state=0), Report("causal", "")
-    monkeypatch.setattr(report, "chart", lambda chart, caption: chart.to_dict())
-    causal.show_data(report, study)
-    for show in (causal.show_overlap, causal.show_average, causal.show_subgroups, causal.show_convergence):
-        show(report, study, final)
-    causal.conclude(report, study, final)
+    final, results = reported(study, n_chains=1)
     assert list(study.data.X) == [MARKUP, "site", "empty"]
     assert_allclose(final.propensity, table["chance"])
-    assert "changes the chance that gain is well by" in report.results.headline
+    assert "changes the chance that gain is well by" in results.headline
+    assert f"by {100 * results.figures['effect']:#.3g} percentage points" in results.headline
+    assert final.model.outcome == "binary"
+
+
+def test_a_planted_difference_between_the_sexes_is_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = workbench.load_dataset("nhefs")
+    table["wt82_71"] += 3 * table["qsmk"] * (table["sex"] == 0)
+    study = causal.prepare(saved(table, tmp_path), "wt82_71", "qsmk", subgroups="sex,race", unit="kg")
+    _, results = reported(study, n_trees=50, n_burn=300, n_draws=300)
+    men, women, *_ = results.tables["subgroups"]["rows"]
+    assert men["effect_low"] < women["effect_high"]  # their own intervals overlap
+    assert 0 < men["difference_low"] < 3 < men["difference_high"]
+    found = f"where sex is 0, the effect is higher than in the other rows by {men['difference']:.2f} kg"
+    assert found in results.headline and len(results.tables["standing_apart"]["rows"]) == 1
+
+
+def test_groups_widen_the_interval_of_a_treatment_given_to_whole_schools(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, school = np.random.default_rng(1), np.repeat(np.arange(20), 20)
+    gain = rng.normal(size=20)[school] + 0.3 * rng.normal(size=400)
+    table = pd.DataFrame({"school": school, "age": rng.random(400), "arm": school % 2, "gain": gain})
+    path, widths = saved(table, tmp_path), []
+    for options in ({"drop": "school"}, {"groups": "school"}):
+        _, results = reported(causal.prepare(path, "gain", "arm", **options), n_burn=200, n_draws=200)
+        widths.append(results.figures["effect_high"] - results.figures["effect_low"])
+    assert widths[1] > 2 * widths[0]
+    assert "do not settle its sign" in results.headline and "Among subgroups" not in results.headline
 
 
 @pytest.mark.parametrize(
@@ -81,6 +115,7 @@ def test_a_given_propensity_and_an_outcome_of_two_labels(tmp_path, monkeypatch):
         ({"subgroups": ["age"]}, "no column 'age'"),
         ({"drop": [MARKUP, "site", "chance"]}, "no column to adjust for"),
         ({"level": 95}, "level"),
+        ({"groups": "arm"}, "different columns"),
     ],
 )
 def test_mistakes_are_named(tmp_path, options, fault):

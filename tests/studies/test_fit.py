@@ -1,22 +1,16 @@
 import hashlib
 import io
-from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import brier_score_loss, log_loss
 
 import workbench
 from notebook_runs import run_tiny
 from workbench.cli import main
-from workbench.reports import Report
+from workbench.reports import Report, read_results
 from workbench.studies import fit
-from workbench.studies.fit import baseline, diagnostics
-from workbench.studies.fit.figures import LabelValidation, NumberValidation
-from workbench.studies.fit.held_out import headline
 from workbench.studies.fit.influence import most_influential
 
 MARKUP = "<b>a&b</b>"
@@ -43,6 +37,39 @@ def prepare(tmp_path):
         return fit.prepare(str(tmp_path / "a.csv"), target, **options)
 
     return prepare
+
+
+class Page(Report):
+    """Keeps its notes, and checks its charts without drawing them."""
+
+    def __init__(self):
+        super().__init__("fit", "")
+        self.text = ""
+
+    def note(self, text, warning=False):
+        self.text += f"{'Warning: ' * bool(warning)}{text}\n"
+
+    def chart(self, chart, caption=""):
+        chart.to_dict(validate=False)
+
+
+def whole_report(model, data, folds=1):
+    """By the calls that the released notebook makes."""
+    held_out, final = fit.validate(model, data, folds, 0.95, "tiny"), fit.fit_all_rows(model, data)
+    report = Page()
+    fit.show_data(report, data)
+    fit.show_accuracy(report, data, held_out)
+    fit.show_uncertainty(report, data, held_out)
+    fit.show_convergence(report, data, final)
+    fit.show_features(report, final)
+    fit.show_shapes(report, data, final, 0.9)
+    fit.show_timings(report, data, held_out, final)
+    fit.conclude(report, data, held_out, final)
+    return report
+
+
+def tiny(data, **settings):
+    return fit.make_model(data, "bart", "tiny", random_state=0, n_jobs=1, progress=False, **settings)
 
 
 def test_an_untidy_file_becomes_a_report_and_a_model_that_predicts(tmp_path, capsys):
@@ -97,7 +124,20 @@ def test_an_untidy_file_becomes_a_report_and_a_model_that_predicts(tmp_path, cap
             {"target": "zone", "categorical": ["zone"], "transform": "log"},
             "transform needs a target of numbers",
         ),
-        ({"transform": "sqrt"}, "transform must be"),
+        ({"target": "prise"}, "`target` names. Did you mean 'price'"),
+        ({"groups": "zon"}, "`groups` names. Did you mean 'zone'"),
+        ({"model": "count"}, "Did you mean 'counts'"),
+        ({"model": "counts"}, "'price' to be whole .* rows 1, 2"),
+        ({"model": "survival"}, "needs `event`"),
+        ({"event": "zone"}, "Say which value .* `happened`"),
+        ({"event": "zone", "happened": "4"}, "happened must be one of"),
+        ({"model": "numbers", "exposure": "zone"}, "exposure cannot go with"),
+        ({"weight": MARKUP}, "weight needs a positive .* rows 2, "),
+        ({"offset": "sold"}, "offset must name a column of numbers"),
+        ({"groups": "price"}, "different columns"),
+        ({"target": "zone", "order": "1,2"}, "`order` must list .* lacks 3"),
+        ({"validate_by_time": "sold", "validate_by_group": "zone"}, "only one way to validate"),
+        ({"transform": "sqrt"}, "transform must be one of"),
         ({"transform": "log", "target": MARKUP}, "needs a positive .* rows 2, "),
     ],
 )
@@ -124,35 +164,9 @@ def test_the_smallest_and_dullest_tables_are_reported(prepare, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     data = prepare(houses(10).assign(price=price, empty=np.nan))
     model = fit.make_model(data, sampler, "tiny", n_chains=1, random_state=0, n_jobs=1, progress=False)
-    held_out, final = fit.validate(model, data, 1, 0.95, "tiny"), fit.fit_all_rows(model, data)
-    report = Report("fit", "")
-    monkeypatch.setattr(report, "chart", lambda chart, caption: chart.to_dict())
-    fit.show_data(report, data)
-    fit.show_accuracy(report, data, held_out)
-    fit.show_uncertainty(report, data, held_out)
-    fit.show_convergence(report, data, final)
-    fit.show_features(report, final)
-    fit.show_shapes(report, data, final, 0.9)
-    fit.conclude(report, data, held_out, final)
+    report = whole_report(model, data)
     assert report.results.headline.startswith("On 2 held-out rows")
     assert "nan" not in report.results.headline
-
-
-def test_the_figures_of_a_known_case():
-    predicted = np.arange(10.0)[:, None] + [0, -1, 1]
-    observed = np.arange(10.0) + ([0] * 8 + [3, -4])
-    held_out = NumberValidation("BART", 1, 0.95, observed, {"BART": predicted, baseline.NAME: predicted}, {})
-    row = held_out.accuracy().iloc[0]
-    assert_allclose(row[["rmse", "mae", "coverage", "width"]].tolist(), [2.5**0.5, 0.7, 0.8, 2])
-    assert held_out.by_fifth()["coverage"].tolist()[:5] == [1, 1, 1, 1, 0]
-
-
-@pytest.mark.parametrize(
-    ("apart", "words"), [(0, "The chains agree"), (0.25, "broadly agree"), (2, "have not converged")]
-)
-def test_the_reading_follows_the_chains(apart, words):
-    draws = np.random.default_rng(0).normal(size=(4, 500)) + apart * np.array([[0], [0], [1], [1.6]])
-    assert words in diagnostics.reading(diagnostics.convergence("sigma", draws, draws.reshape(-1, 1)))
 
 
 def test_a_label_column_becomes_a_classifier(tmp_path):
@@ -185,16 +199,81 @@ def test_probabilities_line_up_with_their_labels(prepare, labels):
         fit.make_model(data, "xbart", "tiny")
 
 
-def test_the_figures_of_known_labels():
-    said, observed = np.repeat([0.1, 0.9], 50), np.repeat([0, 1, 0, 1], [45, 5, 25, 25])
-    predicted = {"BART": np.column_stack([1 - said, said]), baseline.NAME: np.full((100, 2), 0.5)}
-    held_out = LabelValidation("BART", 1, 0.95, observed, predicted, {})
-    expected = [log_loss(observed, said), 0.7, 2 * brier_score_loss(observed, said)]
-    assert_allclose(held_out.accuracy().iloc[0][["log_loss", "accuracy", "brier"]].tolist(), expected)
-    assert_allclose(held_out.calibration()[["predicted", "observed"]], [[0.1, 0.1], [0.9, 0.5], [0.5, 0.3]])
-    assert "off in part of the range" in headline(SimpleNamespace(target="y"), held_out)[0]
-    perfect = predicted | {"BART": np.eye(2)[observed]}
-    assert "which is worse." in (
-        answer := headline(SimpleNamespace(target="y"), replace(held_out, predicted=perfect))[0]
+def test_settings_reach_the_estimator_and_given_sizes_turn_auto_off(prepare):
+    data = prepare(houses())
+    priors = {"k": 3.0, "alpha": 0.5, "sparse": True}
+    usual = fit.make_model(data, "bart", "quick", n_trees=None, **priors).get_params()
+    assert usual.items() >= (priors | {"auto": True, "noise": "auto"}).items()
+    for given in ({"n_trees": 50}, {"beta": 1.0}, {"n_burn": 9}):
+        assert not fit.make_model(data, "bart", "quick", **given).auto
+        assert fit.make_model(data, "bart", "quick", auto=True, **given).auto
+    with pytest.raises(ValueError, match="tails does not apply to BARTCountRegressor"):
+        fit.make_model(fit.prepare("fatalities"), "bart", "quick", noise="auto", tails="t")
+
+
+def test_varying_noise_is_chosen_and_said(prepare, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    data = prepare(pd.DataFrame({"x": x, "price": x + noise * np.where(x > 0, 2, 0.1)}))
+    report = whole_report(tiny(data, n_burn=100), data)
+    assert "A trial fit chose varying noise" in report.text
+    assert "with varying noise" in report.results.headline
+    report = whole_report(tiny(data, noise="constant", n_burn=100), data, folds=2)
+    assert 'Try noise="varying"' in report.text and "too narrow" in report.results.headline
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "estimator", "figure"),
+    [
+        ("fatalities", {"validate_by_time": "year"}, "BARTCountRegressor", "deviance"),
+        ("veteran", {}, "BARTSurvival", "concordance"),
+        ("penguins", {"target": "year", "model": "ordered"}, "BARTClassifier", "auc"),
+    ],
+)
+def test_each_kind_of_model_is_reported_and_saved(tmp_path, monkeypatch, table, options, estimator, figure):
+    monkeypatch.chdir(tmp_path)
+    data = fit.prepare(table, **options)
+    report = whole_report(tiny(data), data)
+    results, model = read_results("results/fit"), workbench.load("results/fit/model.forest")
+    assert type(model).__name__ == estimator and model.term_columns_.items() >= data.terms.items()
+    assert results.figures[figure] == results.tables["accuracy"]["rows"][0][figure]
+    assert (
+        results.tables["diagnostics"]["rows"][0]["prediction_shift"] == model.diagnostics().prediction_shift
     )
-    assert "off" not in answer
+    assert "nan" not in results.headline + report.text
+    assert "results/fit/model.forest" in report.text
+
+
+def test_an_order_that_is_given_is_the_model_s(prepare):
+    table = houses().assign(price=lambda t: np.array(["low", "mid", "high"])[t["zone"] - 1])
+    data = prepare(table, order="low,mid,high")
+    assert fit.fit_all_rows(tiny(data), data).model.classes_.tolist() == ["low", "mid", "high"]
+
+
+def test_whole_groups_are_held_out_so_that_their_likeness_does_not_flatter(prepare):
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(30), 10)
+    table = pd.DataFrame({"site": site, "height": rng.random(30)[site], "price": rng.normal(size=30)[site]})
+    at_random, by_site = prepare(table, drop="site"), prepare(table, validate_by_group="site")
+    assert list(by_site.X) == ["height"]
+    flattered, honest = (fit.validate(tiny(d), d, 3, 0.9, "tiny") for d in (at_random, by_site))
+    assert all(not set(site[train]) & set(site[test]) for train, test in honest.split.folds)
+    assert (flattered.accuracy()["r2"] > 0.3).all() and (honest.accuracy()["r2"] < 0.1).all()
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_only_earlier_rows_predict_later_ones(prepare, folds):
+    data = prepare(houses(), validate_by_time="sold")
+    split, sold = fit.validate(tiny(data), data, folds, 0.9, "tiny").split, data.X["sold"]
+    assert len(split.folds) == folds
+    assert all(sold[train].max() < sold[test].min() for train, test in split.folds)
+
+
+def test_a_test_file_is_read_as_the_training_one_is(prepare, tmp_path):
+    table = houses().drop(columns=["id", "note"])
+    table[100:].iloc[:, ::-1].assign(extra=1).to_csv(tmp_path / "test.csv", index=False, sep=";", decimal=",")
+    data = prepare(table[:100], categorical="zone", test_data=str(tmp_path / "test.csv"))
+    held_out = fit.validate(tiny(data), data, None, 0.9, "tiny")
+    assert_allclose(held_out.observed, table["price"][100:])
+    assert_allclose(held_out.ours[:, 0], fit.fit_all_rows(tiny(data), data).model.predict(data.test.X))
+    assert_allclose(data.test.encoded, prepare(table, categorical="zone").encoded[100:])

@@ -1,41 +1,41 @@
 """The sections of the causal report. Every sentence is computed from this run."""
 
+from typing import Any
+
 import altair as alt
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from workbench import interpret
-from workbench.bart.fit import Rows
 from workbench.charts import MUTED, OURS, interval_chart
 from workbench.files import replacing
-from workbench.interpret.fitted import Fitted, sample_rows
+from workbench.interpret.fitted import Fitted
 from workbench.interpret.subgroups import mean_figures
 from workbench.interpret.units import text
-from workbench.reports.markup import number
 from workbench.reports.report import Report
 from workbench.studies.causal.study import OVERLAP, CausalFit, Study, balance
 from workbench.studies.fit import diagnostics
 from workbench.studies.fit.influence import most_influential
-from workbench.studies.fit.sections import chains_disagree, save_and_finish, show_chains, show_reading
+from workbench.studies.fit.sections import save_and_finish, show_reading
 from workbench.tables.write import safe_csv
 
 _POOR_OVERLAP = 0.1  # of the rows
-_MOST_COLUMNS, _MOST_GROUPS, _WATCHED_ROWS = 15, 12, 100
+_MOST_COLUMNS, _MOST_GROUPS = 15, 12
 _RAW = "Raw difference, not adjusted"
 
 
 def show_data(report: Report, study: Study) -> None:
     data = study.data
     report.results.question = f"What is the effect of {study.treatment} on {study.outcome} in {data.name}?"
-    use = f"{len(data.y):,} rows are used, adjusting for {len(data.columns):,} columns."
-    show_reading(report, data, use)
+    if (data.name, study.treatment, data.target) == ("nhefs", "qsmk", "wt82_71"):
+        report.results.question = "How did quitting smoking (qsmk) change body weight (wt82_71)?"
+    use = f"{len(data):,} rows are used, adjusting for {len(data.columns):,} columns."
     if data.classes:
-        report.note(
-            "The outcome has two values, and is modelled as 0 and 1 with normal noise. Effects are changes "
-            "in probability. Their intervals are approximate, most of all where it is near 0 or 1.",
-            warning=True,
-        )
+        use += f" The outcome has two values, so the model is a probit, and effects change {study.outcome}."
+    if name := data.roles.get("groups"):
+        use += f" Each of the {data.cells('groups').nunique():,} groups of {name} has its own intercept."
+    show_reading(report, data, use)
 
 
 def show_overlap(report: Report, study: Study, fit: CausalFit) -> None:
@@ -106,10 +106,10 @@ def show_average(report: Report, study: Study, fit: CausalFit) -> None:
     }
     if fit.overlaps.any() and not fit.overlaps.all():
         groups["Rows with overlap"] = fit.overlaps
-    lines = [
-        fit.model.average_effect(X[rows], level=study.level).to_dict("records")[0] | {"group": name}
-        for name, rows in groups.items()
-    ]
+    lines = []
+    for name, rows in groups.items():
+        found = fit.model.average_effect(X, level=study.level, sample_weight=rows * 1.0, **fit.terms)
+        lines.append(found.to_dict("records")[0] | {"group": name})
     treated, controls = y[fit.is_treated], y[~fit.is_treated]
     gap, variance = (
         treated.mean() - controls.mean(),
@@ -121,37 +121,69 @@ def show_average(report: Report, study: Study, fit: CausalFit) -> None:
     )
     table = pd.DataFrame(lines)
     report.chart(
-        interval_chart(table, "effect", "group", title=f"Effect on {study.outcome}", reference=0),
+        _effects_chart(study, table, 0),
         f"Averages over this table's rows, with {study.level * 100:g}% credible intervals. The last line "
-        "is the plain difference between the arms' means, with its confidence interval, for comparison.",
+        "is the plain difference between the arms' means, for comparison, with a confidence interval that "
+        "takes the rows as independent.",
     )
     _show_effects(report, "average_effects", table, "The average effects")
 
 
+def _effects_chart(study: Study, table: pd.DataFrame, reference: float) -> alt.LayerChart:
+    shown = table.assign(**table.filter(like="effect") * study.factor)
+    title = f"Effect on {study.outcome}" + f", in {study.unit}" * bool(study.unit)
+    return interval_chart(shown, "effect", "group", title=title, reference=reference * study.factor)
+
+
+def _with_interval(study: Study, line: dict[Any, Any], name: str, sign: int = 1) -> str:
+    ends = sorted(sign * line[f"{name}_{side}"] for side in ("low", "high"))
+    low, high = (study.amount(end, with_unit=False) for end in ends)
+    return f"{study.amount(sign * line[name])} ({study.level * 100:g}% interval {low} to {high})"
+
+
 def _show_effects(report: Report, name: str, table: pd.DataFrame, caption: str) -> None:
     names = {"effect_low": "low", "effect_high": "high", "probability_positive": "chance that it is positive"}
+    names |= {"difference": "less that in the other rows", "difference_low": "from", "difference_high": "to"}
     report.table(table.rename(columns=names), caption, {names["probability_positive"]: ".1%"}, folded=True)
     report.record(name, table, keys=["group"])
+
+
+def standing_apart(study: Study, parts: list[pd.DataFrame]) -> list[str]:
+    """A clause for each subgroup whose effect clearly differs from the other rows', the clearest first."""
+    apart = [
+        line
+        for part in parts
+        if len(part) > 1
+        for line in part.to_dict("records")
+        if line["difference_low"] > 0 or (line["difference_high"] < 0 and len(part) > 2)  # of two, say one
+    ]
+    apart.sort(key=lambda line: (line["difference_high"] - line["difference_low"]) / abs(line["difference"]))
+    return [
+        f"where {line['group']}, the effect is {'higher' if line['difference'] > 0 else 'lower'} than in the "
+        f"other rows by {_with_interval(study, line, 'difference', 1 if line['difference'] > 0 else -1)}"
+        for line in apart
+    ]
 
 
 def show_subgroups(report: Report, study: Study, fit: CausalFit) -> None:
     model, X = fit.model, study.data.X
     names = study.subgroups or most_influential(model, study.data, 3)
-    parts = [model.average_effect(X, name, study.level) for name in names]
-    table = pd.concat([part.nlargest(_MOST_GROUPS, "rows").sort_index() for part in parts], ignore_index=True)
+    parts = [model.average_effect(X, name, study.level, **fit.terms) for name in names]
+    parts = [part.nlargest(_MOST_GROUPS, "rows").sort_index() for part in parts]
+    table, apart = pd.concat(parts, ignore_index=True), standing_apart(study, parts)
     overall = report.results.tables["average_effects"]["rows"][0]["effect"]
-    apart = table.loc[(table["effect_low"] > overall) | (table["effect_high"] < overall), "group"]
     report.note(
-        f"These subgroups' intervals leave out the overall average: {'; '.join(apart)}."
-        if len(apart)
-        else "Every subgroup's interval holds the overall average, so none clearly stands apart."
+        f"Each of {len(table)} subgroups is compared with all the other rows, draw by draw. That cancels the "
+        "uncertainty that they share, so two can differ though their intervals below overlap. "
+        + (" ".join(f"W{clause[1:]}." for clause in apart) or "None clearly differs.")
     )
     chosen = "the columns asked for" if study.subgroups else "the columns that move the effect most"
     report.chart(
-        interval_chart(table, "effect", "group", title=f"Effect on {study.outcome}", reference=overall),
+        _effects_chart(study, table, overall),
         f"By {chosen}, with at most {_MOST_GROUPS} groups of each. The dashed line is the overall average.",
     )
-    _show_effects(report, "subgroups", table, "The subgroups' effects")
+    _show_effects(report, "subgroups", table, "The subgroups' effects and differences")
+    report.record("standing_apart", [{"finding": clause} for clause in apart])
     tree = interpret.tree_summary(model, X, max_leaves=4, min_share=0.1, level=study.level)
     report.chart(
         tree.chart(),
@@ -163,32 +195,46 @@ def show_subgroups(report: Report, study: Study, fit: CausalFit) -> None:
 
 def show_convergence(report: Report, study: Study, fit: CausalFit) -> None:
     model, data = fit.model, study.data
-    average = mean_figures(Fitted(model, study.level), Rows(data.encoded), np.zeros(len(data.y), int))
-    trace = average.reshape(model.sigma_.shape)
-    draws = model.effect_draws(data.X.iloc[sample_rows(len(data.y), _WATCHED_ROWS)])
-    table = diagnostics.convergence("the average effect", trace, draws, "effect")
-    show_chains(report, table, trace, "Average effect", "Each draw's effect, averaged over all the rows.")
+    rows = model._effect_rows(data.X, **fit.terms)
+    average = mean_figures(Fitted(model, study.level), rows, np.zeros(len(data), int))
+    title = "Log loss" if data.classes else f"Sigma, on the scale of {data.target}"
+    more = {"the average effect": average.reshape(model.n_chains, -1)}
+    diagnostics.show_chains(report, model, study.level, title, more)
+
+
+def headline(report: Report, study: Study, fit: CausalFit) -> str:
+    """From the tables that the sections recorded."""
+    tables, outside = report.results.tables, 1 - fit.overlaps.mean()
+    (ours, *_, raw), (control, treated) = tables["average_effects"]["rows"], map(text, fit.model.treatments_)
+    apart = tables.get("standing_apart", {}).get("rows", [])
+    sentences = [
+        f"If the {len(study.data.columns):,} other columns hold everything that confounds the two, "
+        f"{study.treatment} being {treated} rather than {control} changes {study.outcome} by "
+        f"{_with_interval(study, ours, 'effect')} on average.",
+        "So the data do not settle its sign." * (ours["effect_low"] <= 0 <= ours["effect_high"]),
+        f"The raw difference is {study.amount(raw['effect'])}.",
+        *(f"Among subgroups, {line['finding']}." for line in apart[:1]),
+        f"Overlap is poor for {outside:.0%} of the rows." * bool(outside > _POOR_OVERLAP),
+        diagnostics.recorded_caution(report),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def conclude(report: Report, study: Study, fit: CausalFit) -> None:
     """Answer the question, save the model and each row's effect, and finish the report."""
     data, (ours, *_, raw) = study.data, report.results.tables["average_effects"]["rows"]
-    outside, (control, treated) = 1 - fit.overlaps.mean(), map(text, fit.model.treatments_)
     report.answer(
-        f"If the {len(data.columns):,} other columns hold everything that confounds the two, "
-        f"{study.treatment} being {treated} rather than {control} changes {study.outcome} by "
-        f"{number(ours['effect'])} on average ({study.level * 100:g}% interval {number(ours['effect_low'])} "
-        f"to {number(ours['effect_high'])}). The raw difference is {number(raw['effect'])}."
-        + (f" Overlap is poor for {outside:.0%} of the rows." if outside > _POOR_OVERLAP else "")
-        + (" The chains do not fully agree." if chains_disagree(report) else ""),
+        headline(report, study, fit),
         **{name: ours[name] for name in ("effect", "effect_low", "effect_high")},
         raw_difference=raw["effect"],
         fit_seconds=fit.seconds,
     )
-    left_out = {row for rows in data.left_out.values() for row in rows}
-    numbers = np.setdiff1d(np.arange(len(data.y) + len(left_out)) + 1, list(left_out))
-    low, high = fit.model.effect_interval(data.X, study.level).T
-    table = pd.DataFrame({"row": numbers, "propensity": fit.propensity, "effect": fit.model.effect(data.X)})
+    table = pd.DataFrame({"row": data.numbers, "propensity": fit.propensity})
+    table = table.join(fit.model.predict_table(data.X, study.level, **fit.terms))
     with replacing(report.path("effects.csv")) as draft:
-        draft.write_text(safe_csv(table.assign(effect_low=low, effect_high=high)), encoding="utf-8")
+        draft.write_text(safe_csv(table), encoding="utf-8")
+    report.note(
+        "Each row's propensity, and its effect with an interval, are listed by the row's number in "
+        f"{report.where('effects.csv')}. The model predicts new rows' effects."
+    )
     save_and_finish(report, data, fit)

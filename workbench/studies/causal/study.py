@@ -1,20 +1,21 @@
 """The user's table as an observational study, and its fit."""
 
 import time
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workbench.bart import BCFRegressor, arguments
 from workbench.interpret.units import text
-from workbench.studies.fit import data as tables
-from workbench.studies.fit.fitting import Fit, sized
+from workbench.reports.markup import number
+from workbench.studies.fit import reading as tables
+from workbench.studies.fit.data import Data
+from workbench.studies.fit.fitting import Fit, configured, quietly
 from workbench.studies.lists import as_texts
 from workbench.tables.datasets import TARGETS
-from workbench.tables.labels import TableWarning, find_names, listed
+from workbench.tables.labels import listed
 from workbench.tables.read import named
 
 OVERLAP = (0.05, 0.95)
@@ -24,24 +25,34 @@ _MOST_LABELS = 20
 
 @dataclass(frozen=True)
 class Study:
-    data: tables.Data  # without the treatment and the propensity
+    data: Data
     treatment: str
     labels: np.ndarray  # for each row
     treated: Any
     propensity: np.ndarray | None
     subgroups: list[str]
     level: float
+    unit: str | None = None
 
     @property
     def outcome(self) -> str:
         target, classes = self.data.target, self.data.classes
         return f"the chance that {target} is {classes[1]}" if classes else target
 
+    @property
+    def factor(self) -> int:
+        """From an effect to its `unit`."""
+        return 100 if self.data.classes else 1
+
+    def amount(self, effect: float, with_unit: bool = True) -> str:
+        return number(self.factor * effect) + f" {self.unit}" * bool(self.unit and with_unit)
+
 
 @dataclass(frozen=True)
 class CausalFit(Fit):
     is_treated: np.ndarray
     propensity: np.ndarray
+    terms: dict[str, Any]  # beside X, what the effect on these rows depends on
 
     @property
     def overlaps(self) -> np.ndarray:
@@ -56,50 +67,47 @@ def prepare(
     propensity: str | None = None,
     subgroups: Sequence[str] = (),
     level: float = 0.95,
+    *,
+    unit: str | None = None,
     **reading: Any,
 ) -> Study:
-    """Rows that lack the outcome, the treatment or a given propensity are left out."""
+    """Rows that lack the outcome, the treatment, or a given propensity or group, are left out."""
     level = arguments.between("level", level, 0, 1)
     if data == "nhefs":
         outcome, treatment = outcome or TARGETS[data], treatment or "qsmk"
+        unit = unit or ("kg" if outcome == TARGETS[data] else None)
     if outcome is None or treatment is None:
         raise ValueError("Name two columns of data, with `outcome` and `treatment`.")
-    needed = {"treatment": str(treatment)} | ({} if propensity is None else {"propensity": str(propensity)})
-    if len({outcome, *needed.values()}) <= len(needed):
-        raise ValueError("outcome, treatment and propensity must be different columns.")
-    whole = tables.prepare(data, outcome, transform="none", needed=needed, role="outcome", **reading)
-    if whole.classes is not None and len(whole.classes) != 2:
-        raise ValueError(f"outcome must hold numbers or two labels, but it holds {listed(whole.classes)}.")
-    roles = find_names(list(needed.values()), list(whole.X), whole.name)
-    rest = [j for j in range(len(whole.columns)) if j not in roles]
-    if not rest:
-        raise ValueError("data has no column to adjust for.")
-    X, columns, labels = (
-        whole.X.iloc[:, rest],
-        tuple(whole.columns[j] for j in rest),
-        whole.X.iloc[:, roles[0]],
-    )
+    roles: dict[str, Any] = {"role": "outcome", "treatment": treatment, "propensity": propensity}
+    found = tables.prepare(data, outcome, transform="none", **roles, **reading)
+    if found.classes is not None and len(found.classes) != 2:
+        raise ValueError(f"outcome must hold numbers or two labels, but it holds {listed(found.classes)}.")
+    labels = found.cells("treatment")
     if treated is None and labels.nunique() == 2 and {text(x).lower() for x in labels.unique()} not in _PLAIN:
         raise ValueError(f"Say which of {listed(labels.unique().tolist())} is the treatment, with `treated`.")
     return Study(
-        data=replace(whole, X=X, columns=columns, encoded=whole.encoded[:, rest]),
+        data=found,
         treatment=str(labels.name),
         labels=labels.to_numpy(),
         treated=treated,
-        propensity=None if propensity is None else whole.X.iloc[:, roles[1]].to_numpy(),
-        subgroups=named(X, as_texts("subgroups", subgroups), "The table that is adjusted for", "subgroups"),
+        propensity=None if propensity is None else found.cells("propensity").to_numpy(),
+        subgroups=named(
+            found.X, as_texts("subgroups", subgroups), "The table that is adjusted for", "subgroups"
+        ),
         level=level,
+        unit="percentage points" if found.classes else unit,
     )
 
 
 def fit(study: Study, scale: str, **settings: Any) -> CausalFit:
     data, started = study.data, time.perf_counter()
-    model = BCFRegressor(**sized(scale, settings))
-    with warnings.catch_warnings(action="ignore", category=TableWarning):  # the report has shown them
-        model.fit(data.X, data.y, study.labels, study.propensity, treated=study.treated)
+    model = configured(BCFRegressor(outcome="binary" if data.classes else "normal"), scale, settings)
+    with quietly():
+        model.fit(data.inputs, data.y, study.labels, study.propensity, treated=study.treated, **data.terms)
     seconds = time.perf_counter() - started
     chances = model.propensity(data.X) if study.propensity is None else study.propensity.astype(np.float64)
-    return CausalFit(model, seconds, study.labels == model.treatments_[1], chances)
+    terms = {"propensity": chances} | ({"groups": data.cells("groups").to_numpy()} if data.terms else {})
+    return CausalFit(model, data, seconds, study.labels == model.treatments_[1], chances, terms)
 
 
 def balance(study: Study, found: CausalFit) -> list[dict[str, Any]]:

@@ -1,8 +1,8 @@
 """The `fit` notebook: fit a table, test the fit on held-out rows, and say how far to trust it."""
 
-from workbench.studies.fit.data import prepare
 from workbench.studies.fit.fitting import fit_all_rows, make_model
 from workbench.studies.fit.held_out import show_accuracy, show_uncertainty
+from workbench.studies.fit.reading import prepare
 from workbench.studies.fit.sections import (
     conclude,
     show_convergence,

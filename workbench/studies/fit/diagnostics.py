@@ -1,82 +1,81 @@
-"""Whether the chains agree."""
+"""`model.diagnostics()` as a section of a report, and as a sentence of its answer."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
-from workbench.studies.fit.data import Data
-from workbench.studies.fit.figures import LEAST_CHANCE
+from workbench.bart.convergence import Diagnostics, mixing
+from workbench.reports.markup import number
+from workbench.reports.report import Report
+from workbench.studies.fit import charts
 
-_WATCHED_ROWS = 100
-# Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021) ask for 1.01 and 400; 1.1 is the older, laxer rule.
-_GOOD_R_HAT, _FAIR_R_HAT, _GOOD_ESS = 1.01, 1.1, 400
-
-
-def watch(model: Any, data: Data) -> tuple[str, np.ndarray, np.ndarray]:
-    """A figure for the whole fit, with its name, as (chains, draws); and the fit at a sample of rows."""
-    rows = np.random.default_rng(0).permutation(len(data.y))[:_WATCHED_ROWS]
-    draws = model.predict_draws(data.X.iloc[rows])
-    if data.classes is None:
-        return "sigma", model.sigma_, draws
-    chances = np.stack([1 - draws, draws], axis=-1) if draws.ndim == 2 else draws
-    own = chances[:, np.arange(len(rows)), np.searchsorted(model.classes_, data.response[rows])]
-    return "log loss", -np.log(own.clip(min=LEAST_CHANCE)).mean(axis=1).reshape(model.n_chains, -1), own
+_FAIR_R_HAT = 1.1
+_FIGURES = ("settled", "drift", "prediction_shift", "prediction_share", "interval_shift", "interval_share")
 
 
-def convergence(name: str, trace: np.ndarray, draws: np.ndarray, of_row: str = "prediction") -> pd.DataFrame:
-    """Rank-normalized R-hat and effective sample sizes: of one trace, and of (draws, rows)."""
-    each = _measure(draws.T.reshape(-1, *trace.shape))
-    lines = {
-        name: _measure(trace[None]).iloc[0],
-        f"{of_row}, median of {len(each)} rows": each.median(),
-        f"{of_row}, worst of {len(each)} rows": each.agg(
-            {"r_hat": "max", "ess_bulk": "min", "ess_tail": "min"}
-        ),
-    }
-    return pd.DataFrame(lines).T.rename_axis("quantity").reset_index()
+def convergence(found: Diagnostics, more: dict[str, np.ndarray]) -> pd.DataFrame:
+    """R-hat and effective draws: first of `more`, traces as (chains, draws), and then the model's own."""
+    lines = [mixing(trace[..., None]).assign(quantity=name) for name, trace in more.items()]
+    return pd.concat([*lines, found.table], ignore_index=True)[list(found.table)]
 
 
-def _measure(draws: np.ndarray) -> pd.DataFrame:
-    """`draws` is (quantities, chains, draws)."""
-    _, chains, length = draws.shape
-    found = pd.DataFrame(np.nan, range(len(draws)), ["r_hat", "ess_bulk", "ess_tail"])
-    if length >= 4:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            found["r_hat"] = array_stats.rhat(draws) if chains > 1 else np.nan
-            found["ess_bulk"] = array_stats.ess(draws, method="bulk")
-            found["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
-    return found
-
-
-def chains_agree(table: pd.DataFrame) -> bool | None:
-    """None when it cannot be told."""
-    r_hat = table["r_hat"].iloc[:2]
-    return None if r_hat.isna().any() else bool(r_hat.max() <= _FAIR_R_HAT)
-
-
-def reading(table: pd.DataFrame) -> str:
-    """The table in plain words."""
-    whole, typical, _ = table.to_dict("records")
-    if chains_agree(table) is None:
-        return (
-            "Agreement between chains cannot be judged: that takes two chains or more, with draws that vary."
-        )
-    found = (
-        f"R-hat is {whole['r_hat']:.2f} for {whole['quantity']} and {typical['r_hat']:.2f} for a "
-        f"typical row, whose draws are worth about {typical['ess_bulk']:,.0f} independent ones."
-    )
-    if not chains_agree(table):
-        return (
-            f"The chains have not converged to one answer. {found} This is common for BART on large or "
-            "nearly noise-free tables, where each chain settles on its own set of trees. Pooling the chains "
-            "puts their disagreement into the intervals, but do not quote posterior quantiles to fine "
-            "precision. More chains (n_chains) and a longer burn-in (n_burn) help."
-        )
-    if max(whole["r_hat"], typical["r_hat"]) <= _GOOD_R_HAT and table["ess_bulk"].iloc[:2].min() >= _GOOD_ESS:
-        return f"The chains agree, and there are enough draws for both means and intervals. {found}"
+def caution(found: Diagnostics, table: pd.DataFrame) -> str:
+    """The one sentence that both the section and the answer give, or none if the chains agree."""
+    if found.settled is False:
+        return f"The burn-in is not over: {found.burn_in_answer.removeprefix('No: ')}"
+    r_hat = table["r_hat"].iloc[:-1].max()  # the last line is the worst of many rows
+    if not r_hat > _FAIR_R_HAT or found.prediction_share is None:
+        return ""
     return (
-        f"The chains broadly agree. {found} That is enough for means, but the ends of an interval will move "
-        "a little from seed to seed; more draws (n_draws) would steady them."
+        f"The chains have not converged to one answer (R-hat up to {r_hat:.2f}), but pooled they are "
+        f"{'steady' if found.prediction_share < 0.15 else 'only roughly steady'}: another seed would move a "
+        f"row's estimate by about {found.prediction_share:.0%} of its interval's width."
     )
+
+
+def _choices(model: Any) -> str:
+    warm = f" after {model.n_warm_} sweeps of XBART" * (model.n_warm_ > 0)
+    return (
+        f"{'For this table, auto=True chose' if vars(model).get('auto') else 'The model has'} "
+        f"{number(model.n_trees_)} trees with beta={model.beta_:g}, and a burn-in of {number(model.n_burn_)} "
+        f"sweeps{warm}."
+    )
+
+
+def show_chains(report: Report, model: Any, level: float, title: str, more: dict[str, np.ndarray]) -> None:
+    """`title` is that of the model's own trace. `more` are other traces, as (chains, draws)."""
+    found = model.diagnostics(level=level)
+    table, is_unsettled = convergence(found, more), found.settled is False
+    report.note(_choices(model))
+    keep = " Set auto=True beside it, to keep the other choices." * (
+        is_unsettled and vars(model).get("auto", 0)
+    )
+    report.note(f"Is the burn-in over? {found.burn_in_answer}{keep}", warning=is_unsettled)
+    report.note(f"How far would another seed move it? {found.seed_answer}")
+    traces = more | {found.trace_name: found.trace}
+    for name, trace in traces.items():
+        report.chart(
+            charts.traces(trace, name.capitalize() if name in more else title, model.n_draws),
+            "Settled chains show no trend; if they agree, they overlap.",
+        )
+        chains = [{"chain": chain, "draws": draws} for chain, draws in enumerate(trace, 1)]
+        report.record(name.replace(" ", "_"), chains)
+    if said := caution(found, table) * (not is_unsettled):
+        report.note(f"{said} This is usual on a large table, where each chain keeps to its own trees.")
+    names = {"r_hat": "R-hat", "ess_bulk": "effective draws, bulk", "ess_tail": "effective draws, tails"}
+    report.table(
+        table.rename(columns=names),
+        "From ArviZ. R-hat is near 1 when the chains agree, and takes two chains or more.",
+        dict.fromkeys(names.values(), ",.0f") | {"R-hat": ".3f"},
+    )
+    report.record("convergence", table, keys=["quantity"])
+    settings = {name: getattr(model, f"{name}_") for name in ("n_trees", "beta", "n_warm", "n_burn")}
+    line = {name: getattr(found, name) for name in _FIGURES} | settings | {"caution": caution(found, table)}
+    report.record("diagnostics", [{"model": type(model).__name__} | line], keys=["model"])
+
+
+def recorded_caution(report: Report) -> str:
+    """What `show_chains` found, if it has been run."""
+    lines = report.results.tables.get("diagnostics", {}).get("rows")
+    return lines[0]["caution"] if lines else ""

@@ -1,122 +1,101 @@
-"""How good the predictions for held-out rows are."""
+"""Predictions for held-out rows, and how sure a figure that is averaged over them can be."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
+from scipy import special
 
-from workbench.studies.fit import baseline
+from workbench.studies.fit.data import Data
+from workbench.studies.fit.splits import Split
 
-LEAST_CHANCE = 1e-6  # in the log loss, which a label that no training row had would otherwise make infinite
+if TYPE_CHECKING:
+    from workbench.studies.fit.kinds import Kind
+
 _RESAMPLES = 500
+_FEWEST_UNITS = 10  # resampling fewer would call chance a clear difference
 
 
 @dataclass(frozen=True)
 class Validation:
-    name: str
-    folds: int
-    level: float
-    observed: np.ndarray  # in random order
-    predicted: dict[str, np.ndarray]  # by our model, then by the baseline
-    seconds: dict[str, float]
+    """Every mean is weighted by the rows' weights, and every range takes rows of one unit together."""
 
-    def losses(self, name: str) -> np.ndarray:
-        raise NotImplementedError
+    name: str
+    kind: "Kind"
+    level: float
+    split: Split
+    rows: Data
+    units: np.ndarray
+    predicted: dict[str, np.ndarray]  # by our model, then by the rival
+    seconds: dict[str, float]
+    model: Any  # the last fold's
+
+    @property
+    def observed(self) -> np.ndarray:
+        return self.rows.y
+
+    @property
+    def folds(self) -> int:
+        return len(self.split.folds)
+
+    @property
+    def ours(self) -> np.ndarray:
+        return self.predicted[self.name]
+
+    def accuracy(self) -> pd.DataFrame:
+        return self.kind.accuracy(self)
+
+    def mean(self, values: np.ndarray, rows: Any = slice(None)) -> Any:
+        return np.average(values[rows], axis=0, weights=self.rows.weights[rows])
+
+    def loss(
+        self, name: str, losses: np.ndarray, scale: Callable[[Any], Any] = np.asarray
+    ) -> dict[str, float]:
+        """The mean of each row's loss, through `scale`, with its 95% range."""
+        low, high = scale(self._range(losses))
+        return {name: float(scale(self.mean(losses))), f"{name}_low": low, f"{name}_high": high}
+
+    def share(
+        self, name: str, hits: np.ndarray, rows: Any = slice(None), confidence: float = 0.95
+    ) -> dict[str, float]:
+        """With Wilson's interval, for as many independent rows as these are worth."""
+        share, weights, units = self.mean(hits, rows), self.rows.weights[rows], self.units[rows]
+        weights = weights / weights.sum()
+        variance = np.sum(np.bincount(units, weights * (hits[rows] - share)) ** 2)
+        if hits[rows].all() or not hits[rows].any() or len(np.unique(units)) < _FEWEST_UNITS:
+            count = 1 / np.sum(np.bincount(units, weights) ** 2)  # as if a unit's rows were all alike
+        else:
+            count = min(share * (1 - share) / max(variance, 1e-300), 1 / np.sum(weights**2))
+        low, high = wilson(share, count, confidence)
+        return {name: share, f"{name}_low": low, f"{name}_high": high}
 
     def verdict(self) -> str:
-        """The baseline's loss beside ours, resampling the same rows for both."""
-        low, high = np.quantile(
-            _resampled(self.losses(baseline.NAME) - self.losses(self.name)), [0.025, 0.975]
-        )
-        return "worse" if low > 0 else "better" if high < 0 else "not clearly different"
+        """The rival's loss beside ours, resampling the same rows for both."""
+        ours, theirs = (self.kind.losses(self, found) for found in self.predicted.values())
+        low, high = self._range(theirs - ours)
+        if low <= 0 <= high or len(np.unique(self.units)) < _FEWEST_UNITS:
+            return "not clearly different"
+        return "worse" if low > 0 else "better"
+
+    def _range(self, losses: np.ndarray) -> np.ndarray:
+        units, rng = np.unique(self.units, return_inverse=True)[1], np.random.default_rng(0)
+        sums, sizes = np.bincount(units, losses * self.rows.weights), np.bincount(units, self.rows.weights)
+        samples = (rng.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
+        return np.quantile([sums[sample].sum() / sizes[sample].sum() for sample in samples], [0.025, 0.975])
 
 
-class NumberValidation(Validation):
-    """Predictions are (rows, 3): a value and its interval."""
-
-    def losses(self, name: str) -> np.ndarray:
-        return (self.observed - self.predicted[name][:, 0]) ** 2
-
-    def accuracy(self) -> pd.DataFrame:
-        rows = []
-        for name, found in self.predicted.items():
-            errors, spread = self.observed - found[:, 0], self.observed.var()
-            rows.append(
-                {"model": name}
-                | _with_interval("rmse", np.sqrt(np.mean(errors**2)), np.sqrt(_resampled(errors**2)))
-                | {"mae": np.abs(errors).mean(), "r2": 1 - np.mean(errors**2) / spread if spread else np.nan}
-                | self._coverage(name, np.arange(len(errors)))
-            )
-        return pd.DataFrame(rows)
-
-    def by_fifth(self) -> pd.DataFrame:
-        """Both models on the same rows: the fifths are those of our prediction."""
-        ours = self.predicted[self.name][:, 0]
-        return pd.DataFrame(
-            {
-                "model": name,
-                "fifth": fifth,
-                "from": ours[rows].min(),
-                "to": ours[rows].max(),
-                "rows": len(rows),
-            }
-            | self._coverage(name, rows)
-            for name in self.predicted
-            for fifth, rows in enumerate(np.array_split(np.argsort(ours, kind="stable"), 5), 1)
-            if len(rows)
-        )
-
-    def _coverage(self, name: str, rows: np.ndarray) -> dict[str, float]:
-        _, low, high = self.predicted[name][rows].T
-        inside = (low <= self.observed[rows]) & (self.observed[rows] <= high)
-        return _share("coverage", inside) | {"width": np.mean(high - low)}
+def wilson(share: Any, count: Any, confidence: float = 0.95) -> np.ndarray:
+    """The two ends of the interval for a share of `count` independent rows."""
+    pull = special.ndtri((1 + confidence) / 2) ** 2 / count
+    reach = np.sqrt(abs(share * (1 - share)) * pull + pull**2 / 4)
+    return np.asarray((share + pull / 2 + np.array([-reach, reach])) / (1 + pull)).clip(0, 1)
 
 
-class LabelValidation(Validation):
-    """Predictions are (rows, classes) of probabilities, and `observed` holds positions among the classes."""
-
-    def losses(self, name: str) -> np.ndarray:
-        chances = self.predicted[name][np.arange(len(self.observed)), self.observed.astype(int)]
-        return -np.log(chances.clip(min=LEAST_CHANCE))
-
-    def accuracy(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"model": name}
-            | _with_interval("log_loss", self.losses(name).mean(), _resampled(self.losses(name)))
-            | _share("accuracy", chances.argmax(axis=1) == self.observed)
-            | {"brier": np.mean(np.sum((chances - self._marks(chances)) ** 2, axis=1))}
-            for name, chances in self.predicted.items()
-        )
-
-    def calibration(self) -> pd.DataFrame:
-        """By band of probability: that of the second of two classes, or else that of the likeliest."""
-        lines = []
-        for name, chances in self.predicted.items():
-            asked = np.ones(len(chances), int) if chances.shape[1] == 2 else chances.argmax(axis=1)
-            said, came_true = chances[np.arange(len(chances)), asked], self.observed == asked
-            n_bands = 10 if len(said) >= 1000 else 5
-            bands = np.minimum(said * n_bands, n_bands - 1).astype(int)
-            for band in np.unique(bands):
-                rows = bands == band
-                line = {"model": name, "from": band / n_bands, "to": (band + 1) / n_bands, "rows": rows.sum()}
-                lines.append(line | {"predicted": said[rows].mean()} | _share("observed", came_true[rows]))
-        return pd.DataFrame(lines)
-
-    def _marks(self, chances: np.ndarray) -> np.ndarray:
-        return self.observed[:, None] == np.arange(chances.shape[1])
+def percent(level: float) -> str:
+    return f"{level * 100:g}%"
 
 
-def _share(name: str, hits: np.ndarray) -> dict[str, float]:
-    interval = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
-    return {name: hits.mean(), f"{name}_low": interval.low, f"{name}_high": interval.high}
-
-
-def _resampled(losses: np.ndarray) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    return np.array([rng.choice(losses, len(losses)).mean() for _ in range(_RESAMPLES)])
-
-
-def _with_interval(name: str, value: float, resampled: np.ndarray) -> dict[str, float]:
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
+def with_range(row: dict[Any, Any], name: str, show: Callable[[float], str]) -> str:
+    return f"{show(row[name])} ({show(row[f'{name}_low'])} to {show(row[f'{name}_high'])})"

@@ -27,9 +27,9 @@ def show_importance(report: Report, model: Any, X: pd.DataFrame) -> None:
     which = f" The first {_MOST_LISTED} of {len(table):,} are drawn." if len(table) > _MOST_LISTED else ""
     report.chart(
         table.head(_MOST_LISTED).chart(),
-        f"How far each column moves the score, up or down, on average over {table.attrs['rows']:,} rows: the "
-        "mean size of its Shapley values. Where the 95% interval reaches about 0, the data do not settle "
-        f"that the column has a part of its own.{which}",
+        f"How far each column moves the model's score, up or down, on average over "
+        f"{table.attrs['rows']:,} rows: the mean size of its Shapley values. Where the 95% interval reaches "
+        f"about 0, the data do not settle that the column has a part of its own.{which}",
     )
     shares = interpret.feature_inclusion(model)
     report.record("features", table.merge(shares, on="column"), keys=["column"])

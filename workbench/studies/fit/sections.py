@@ -1,6 +1,5 @@
 """The sections of the fit report. Every sentence is computed from this run."""
 
-import numpy as np
 import pandas as pd
 
 from forest_kernels.cores import count_threads
@@ -8,39 +7,53 @@ from workbench import interpret
 from workbench.interpret.charts import side_by_side
 from workbench.reports.markup import number
 from workbench.reports.report import Report
-from workbench.studies.fit import charts, diagnostics, held_out
+from workbench.studies.fit import diagnostics, held_out
 from workbench.studies.fit.data import Data, describe_columns
-from workbench.studies.fit.figures import LabelValidation, NumberValidation, Validation
+from workbench.studies.fit.figures import Validation
 from workbench.studies.fit.fitting import Fit
-from workbench.studies.fit.influence import most_influential
+from workbench.studies.fit.influence import most_influential, show_importance
+from workbench.studies.fit.kinds import kind_of
 from workbench.tables.labels import listed
 
 _MOST_LISTED = 25
 _CURVES, _MOST_CLASSES = 6, 5
-_CURVE_ROWS, _TREE_ROWS = 20_000, 1024
-_LABEL_SAMPLE = {"max_rows": 256, "max_draws": 200}  # probabilities are worked out row by row
+_TREE_ROWS = 1024
+_ROLES = {
+    "event": "marks the events",
+    "exposure": "is what each count is out of",
+    "offset": "is added to the trees' score",
+    "groups": "gives each group an intercept of its own",
+    "validate_by_group": "says which rows are held out together",
+    "validate_by_time": "says which rows are held out as the latest",
+}
 
 
 def show_data(report: Report, data: Data) -> None:
     report.results.question = (
         f"How well can {data.target} be predicted from the other columns of {data.name}?"
     )
-    scale = (
-        " It is modelled on the log scale, so a prediction is a typical value, not a mean."
-        if data.transform
-        else ""
-    )
-    if data.classes:
-        scale = f" It is read as a label, with {len(data.classes)} values."
-    use = f"{len(data.y):,} rows and {len(data.columns):,} columns are used to predict {data.target}.{scale}"
-    show_reading(report, data, use)
+    kind = kind_of(data)
+    meanings = _ROLES | {"weight": f"is {kind.weights_mean}, and weights every figure"}
+    use = [
+        f"{len(data):,} rows and {len(data.columns):,} columns are used to predict {data.target}.",
+        kind.describe(),
+        *(f"The column {name} {meanings[role]}." for role, name in data.roles.items()),
+    ]
+    show_reading(report, data, " ".join(filter(None, use)))
+    if data.model != "numbers" and data.weights.mean() > 2:
+        report.note(
+            f"The weights make these rows count as {data.weights.sum():,.0f}. If they are a survey's and not "
+            "repeats, divide them by their mean, or the model will be far too sure of itself.",
+            warning=True,
+        )
 
 
 def show_reading(report: Report, data: Data, use: str) -> None:
     """After the sentence `use`: the rows left out, the reader's warnings and the columns."""
     left_out = [
-        f"{len(rows):,} left out because {why} (data rows {listed(rows)})."
-        for why, rows in data.left_out.items()
+        f"{len(rows):,} left out because {why} ({'data' if part is data else part.name} rows {listed(rows)})."
+        for part in filter(None, (data, data.test))
+        for why, rows in part.left_out.items()
     ]
     report.note(
         f"{use} "
@@ -56,54 +69,20 @@ def show_reading(report: Report, data: Data, use: str) -> None:
     report.record("left_out", [{"reason": why, "rows": rows} for why, rows in data.left_out.items()])
 
 
-def show_convergence(report: Report, data: Data, fit: Fit) -> None:
-    name, trace, draws = diagnostics.watch(fit.model, data)
-    title = f"Sigma, on the scale of {'log ' if data.transform else ''}{data.target}"
-    meaning = "Sigma is the standard deviation of the noise."
-    if data.classes:
-        title, meaning = (
-            "Log loss",
-            f"Each draw's log loss on {draws.shape[1]} of the rows that it was fitted on.",
-        )
-    show_chains(report, diagnostics.convergence(name, trace, draws), trace, title, meaning)
-
-
-def show_chains(report: Report, table: pd.DataFrame, trace: np.ndarray, title: str, meaning: str) -> None:
-    report.note(diagnostics.reading(table), warning=diagnostics.chains_agree(table) is False)
-    report.chart(charts.traces(trace, title), f"{meaning} Chains that agree overlap and show no trend.")
-    names = {"r_hat": "R-hat", "ess_bulk": "effective draws, bulk", "ess_tail": "effective draws, tails"}
-    report.table(
-        table.rename(columns=names),
-        f"From ArviZ, over {trace.size:,} draws. R-hat is near 1 when the chains agree.",
-        dict.fromkeys(names.values(), ",.0f") | {"R-hat": ".3f"},
-    )
-    report.record("convergence", table, keys=["quantity"])
-    chains = [{"chain": chain, "draws": draws} for chain, draws in enumerate(trace, 1)]
-    report.record(table["quantity"][0].replace(" ", "_"), chains)
-
-
-def chains_disagree(report: Report) -> bool:
-    return diagnostics.chains_agree(pd.DataFrame(report.results.tables["convergence"]["rows"])) is False
+def show_convergence(report: Report, data: Data, fit: Fit, level: float = 0.95) -> None:
+    if found := kind_of(data).describe_fit(fit.model):
+        report.note(found)
+    sigma = f"Sigma, on the scale of {'log ' if data.transform else ''}{data.target}"
+    diagnostics.show_chains(report, fit.model, level, sigma if data.model == "numbers" else "Log loss", {})
 
 
 def show_features(report: Report, fit: Fit) -> None:
-    table = interpret.feature_inclusion(fit.model)
-    which = (
-        f"The {_MOST_LISTED} most used of {len(table):,} columns"
-        if len(table) > _MOST_LISTED
-        else "Each column"
-    )
-    report.chart(
-        table.head(_MOST_LISTED).chart(),
-        f"{which}, with the 95% posterior interval of its share. An even share would be "
-        f"{1 / len(table):.1%}.",
-    )
-    report.record("features", table, keys=["column"])
+    show_importance(report, fit.model, fit.data.X)
 
 
 def show_shapes(report: Report, data: Data, fit: Fit, level: float) -> None:
     """Partial dependence on the columns that matter most, and a small tree."""
-    model, quantity, which = fit.model, f"Predicted {data.target}", ""
+    model, kind, which = fit.model, kind_of(data), ""
     commonest = pd.Series(data.response).value_counts().index[:_MOST_CLASSES]
     if data.classes and len(data.classes) > _MOST_CLASSES:
         which = f" Only the {_MOST_CLASSES} commonest labels are drawn."
@@ -112,13 +91,13 @@ def show_shapes(report: Report, data: Data, fit: Fit, level: float) -> None:
         return table[table["class"].isin(commonest)] if "class" in table else table
 
     names = most_influential(model, data, _CURVES)
-    sample = _LABEL_SAMPLE if data.classes else {"max_rows": _CURVE_ROWS}
+    sample = kind.curve_sample
+    apart = " and ".join(data.roles[role] for role in ("offset", "groups") if role in data.roles)
+    which += f" The part of {apart} is left out." * bool(apart)
     curves = [interpret.partial_dependence(model, data.X, name, level=level, **sample) for name in names]
     report.chart(
-        side_by_side(
-            [drawn(curve) for curve in curves], curves[0].attrs["quantity"] if data.classes else quantity
-        ),
-        "The columns whose shuffling moves the prediction most. Each curve is an average over "
+        side_by_side([drawn(curve) for curve in curves], kind.quantity(curves[0])),
+        "The most important columns. Each curve is an average over "
         f"{curves[0].attrs['rows']:,} rows"
         f"{', on the log scale' if data.transform else ''}, with {level * 100:g}% credible bands.{which}",
     )
@@ -128,7 +107,9 @@ def show_shapes(report: Report, data: Data, fit: Fit, level: float) -> None:
         for name, line in zip(names, lines, strict=True)
     ]
     report.record("partial_dependence", pd.concat(lines))
-    tree = interpret.tree_summary(model, data.X, level=level, max_rows=_TREE_ROWS)
+    tree = interpret.tree_summary(
+        model, data.X, level=level, max_rows=min(_TREE_ROWS, 4 * sample["max_rows"])
+    )
     report.chart(
         drawn(tree).chart(),
         f"The model in brief: these rules account for {tree.attrs['r2']:.0%} of the variation in its "
@@ -149,25 +130,20 @@ def show_timings(report: Report, data: Data, validation: Validation, fit: Fit) -
     report.record("timings", table, keys=["step"])
 
 
-def conclude(report: Report, data: Data, validation: NumberValidation | LabelValidation, fit: Fit) -> None:
+def conclude(report: Report, data: Data, validation: Validation, fit: Fit) -> None:
     """Answer the question, save the model and finish the report."""
     answer, figures = held_out.headline(data, validation)
-    if chains_disagree(report):
-        answer += (
-            " The chains do not fully agree, so rely on these held-out figures over the posterior's own."
-        )
-    answer += f" Fitting all {len(data.y):,} rows took {number(fit.seconds)} s."
+    took = f"Fitting all {len(data):,} rows took {number(fit.seconds)} s."
+    answer = " ".join(filter(None, [answer, diagnostics.recorded_caution(report), took]))
     report.answer(answer, **figures, fit_seconds=fit.seconds)
     save_and_finish(report, data, fit)
 
 
 def save_and_finish(report: Report, data: Data, fit: Fit) -> None:
-    fit.model.save(report.path("model.forest"))
+    report.save_model(fit.model)
     settings = ", ".join(f"{name}={value!r}" for name, value in fit.model.get_params().items())
+    files = {"Data": data} | ({"Test data": data.test} if data.test else {})
     report.finish(
-        {
-            "Data": f"{data.name}, SHA-256 {data.sha256}",
-            "Model": f"{type(fit.model).__name__}({settings})",
-            "Seed": fit.model.random_state,
-        }
+        {title: f"{part.name}, SHA-256 {part.sha256}" for title, part in files.items()}
+        | {"Model": f"{type(fit.model).__name__}({settings})", "Seed": fit.model.random_state}
     )
