@@ -12,9 +12,13 @@ import pandas as pd
 from workbench.bart import BARTRegressor, XBARTRegressor, arguments
 from workbench.charts import interval_chart
 from workbench.peers.sampling import MCMC_PEERS
-from workbench.reports.markup import number
+from workbench.reports.parameters import check_choice
 from workbench.reports.report import Report
+from workbench.studies import varying_noise
+from workbench.studies.fit.fitting import quietly
+from workbench.studies.lists import as_lists
 from workbench.timing import Entry, measure
+from workbench.timing.noise import BUSY
 from workbench.workloads import Problem, Settings, sampler_entry, score_draws, simulate
 from workbench.workloads.problems import TRUTHS
 
@@ -33,6 +37,12 @@ class Plan:
     repeats: int = 1
     shrink: int = 1  # divides the trees and the sweeps
     seed: int = 0
+    tables: Sequence[str] = ("diamonds", "nhefs")  # real ones, for varying noise
+    table_rows: int = 6000
+
+    def settings(self, repeat: int = 0) -> Settings:
+        one = self.models()[ONE_CHAIN]
+        return Settings(one.n_trees, one.n_burn, one.n_draws, self.seed + repeat)
 
     def models(self) -> dict[str, Any]:
         """All but the first and the last make about as many sweeps as the default."""
@@ -53,27 +63,41 @@ class Plan:
 
 _SMALL_PEERS = dict.fromkeys(MCMC_PEERS, 1000)
 _PLANS = {
-    "tiny": Plan(["friedman"], [200], 5, {}, shrink=25),
+    "tiny": Plan(["friedman"], [200], 5, {}, shrink=25, tables=["penguins"], table_rows=100),
     "quick": Plan(["friedman", "sine"], [2000], 10, {"dbarts": _ANY_SIZE}, repeats=3),
     "standard": Plan(["friedman"], [1000, 20_000], 20, _SMALL_PEERS | {"dbarts": _ANY_SIZE}, repeats=3),
-    "paper": Plan(["friedman", "sine"], [1000, 50_000], 50, dict.fromkeys(MCMC_PEERS, _ANY_SIZE), repeats=3),
+    "paper": Plan(
+        ["friedman", "sine"],
+        [1000, 50_000],
+        50,
+        dict.fromkeys(MCMC_PEERS, _ANY_SIZE),
+        repeats=3,
+        table_rows=20_000,
+    ),
 }
 
 
 def make_plan(scale: str, seed: int, peers: Sequence[str] | None = None, **given: Any) -> Plan:
     """The scale's plan, with any of its fields that are given."""
+    lists = {"truths": str, "rows": int, "tables": str, "peers": str}
+    given = as_lists(dict.fromkeys(lists) | given | {"peers": peers}, **lists)
+    peers = given.pop("peers")
     plan = replace(
         _PLANS[scale], seed=seed, **{name: value for name, value in given.items() if value not in (None, [])}
     )
     for truth in plan.truths:
-        arguments.one_of("truths", truth, *TRUTHS)
+        check_choice("truths", truth, TRUTHS)
+    for table in plan.tables:
+        check_choice("tables", table, varying_noise.TABLES)
     for rows in plan.rows:
         arguments.whole("rows", rows, 20)
     arguments.whole("features", plan.features, 5 if "friedman" in plan.truths else 1)
     arguments.whole("repeats", plan.repeats, 1)
     if peers is None:
         return plan
-    return replace(plan, peers={arguments.one_of("peers", name, *MCMC_PEERS): _ANY_SIZE for name in peers})
+    for name in peers:
+        check_choice("peers", name, MCMC_PEERS)
+    return replace(plan, peers=dict.fromkeys(peers, _ANY_SIZE))
 
 
 def _entry(name: str, model: Any, problem: Problem) -> Entry:
@@ -88,17 +112,18 @@ def _entry(name: str, model: Any, problem: Problem) -> Entry:
 def run(plan: Plan) -> pd.DataFrame:
     """A line for each sampler on each data set."""
     lines, models = [], plan.models()
-    one = models[ONE_CHAIN]
     for truth, rows, repeat in product(plan.truths, plan.rows, range(plan.repeats)):
         problem = simulate(truth, rows, plan.features, seed=plan.seed + repeat)
-        settings = Settings(one.n_trees, one.n_burn, one.n_draws, plan.seed + repeat)
+        settings = plan.settings(repeat)
         entries = [
             _entry(name, model.set_params(random_state=settings.seed), problem)
             for name, model in models.items()
         ]
         peers = (name for name, most in plan.peers.items() if rows <= most)
         entries += [sampler_entry(name, MCMC_PEERS[name], problem, settings) for name in peers]
-        for name, outcome in measure(entries, None, repeats=1, threads=1).items():
+        with quietly():  # short chains are the subject here
+            outcomes = measure(entries, None, repeats=1, threads=1)
+        for name, outcome in outcomes.items():
             if name in models and outcome.status != "ok":
                 raise RuntimeError(f"{name} failed: {outcome.note}")
             line = {
@@ -108,10 +133,15 @@ def run(plan: Plan) -> pd.DataFrame:
                 "status": outcome.status,
             }
             line |= {figure: outcome.figures.get(figure, np.nan) for figure in FIGURES}
-            lines.append(
-                line | {"seconds": outcome.seconds.value, "ours": name in models, "note": outcome.note}
-            )
+            line |= {"seconds": outcome.seconds.value, "ours": name in models, "note": outcome.note}
+            lines.append(line | {"busy": outcome.doubt == BUSY})
     return pd.DataFrame(lines)
+
+
+def run_tables(plan: Plan) -> pd.DataFrame:
+    """For `varying_noise.show`."""
+    peers = [varying_noise.BOOSTING] + [varying_noise.STOCHTREE] * ("stochtree" in plan.peers)
+    return varying_noise.run(plan.tables, plan.table_rows, peers, plan.settings())
 
 
 def means(found: pd.DataFrame) -> pd.DataFrame:
@@ -121,18 +151,37 @@ def means(found: pd.DataFrame) -> pd.DataFrame:
     return grouped[FIGURES].mean().join(ends).reset_index()
 
 
-def better_than_default(found: pd.DataFrame) -> list[str]:
-    """Our MCMC settings that are nowhere slower or less accurate, and somewhere clearly more accurate."""
+def _beside_default(found: pd.DataFrame) -> dict[str, tuple[list[str], list[str]]]:
+    """For each of our MCMC settings, where it is clearly better than the default, and where worse."""
     table = means(found[found["ours"] & (found["sampler"] != "XBART")]).set_index(["sampler", "case"])
-    default, better = table.loc[DEFAULT], []
+    default, compared = table.loc[DEFAULT], {}
     for name in table.index.unique("sampler"):
         other = table.loc[name]
         gain = other["coverage"].clip(upper=0.95) - default["coverage"].clip(upper=0.95)
         error, time = other["rmse"] / default["rmse"], other["seconds"] / default["seconds"]
-        no_worse = (gain >= -_COVERAGE_SLACK) & (error <= 1 / _ERROR_SLACK) & (time <= _TIME_SLACK)
-        if no_worse.all() and ((gain > _COVERAGE_SLACK) | (error < _ERROR_SLACK)).any():
-            better.append(name)
-    return better
+        gains = [
+            (gain.max() > _COVERAGE_SLACK, f"covers {100 * gain.max():.1f} points more ({gain.idxmax()})"),
+            (error.min() < _ERROR_SLACK, f"has an error {1 - error.min():.0%} lower ({error.idxmin()})"),
+        ]
+        costs = [
+            (gain.min() < -_COVERAGE_SLACK, f"covers {-100 * gain.min():.1f} points less ({gain.idxmin()})"),
+            (error.max() > 1 / _ERROR_SLACK, f"has an error {error.max() - 1:.0%} higher ({error.idxmax()})"),
+            (
+                time.max() > _TIME_SLACK and not _was_busy(found),
+                f"takes {time.max() - 1:.0%} longer ({time.idxmax()})",
+            ),
+        ]
+        compared[name] = ([said for holds, said in gains if holds], [said for holds, said in costs if holds])
+    return compared
+
+
+def _was_busy(found: pd.DataFrame) -> bool:
+    return "busy" in found and bool(found.loc[found["ours"], "busy"].any())
+
+
+def better_than_default(found: pd.DataFrame) -> list[str]:
+    """Our MCMC settings that are nowhere slower or less accurate, and somewhere clearly more accurate."""
+    return [name for name, (gains, costs) in _beside_default(found).items() if gains and not costs]
 
 
 def show_plan(report: Report, plan: Plan) -> None:
@@ -182,33 +231,50 @@ def show_default(report: Report, found: pd.DataFrame) -> None:
     report.note(
         "To be better, an MCMC setting must in every case take at most 10% longer than the default, have an "
         "error at most 5% higher, and cover as well to within a point, counting nothing above 95%. In some "
-        f"case it must also cover more than a point better, or have an error 5% lower. {_verdict(found)}"
+        "case it must also cover more than a point better, or have an error 5% lower."
     )
+    for name, (gains, costs) in _beside_default(found).items():
+        if gains:
+            report.note(f"{name} {' and '.join(gains)}{', but ' * bool(costs)}{' and '.join(costs)}.")
+    report.note(verdict(found))
 
 
-def _verdict(found: pd.DataFrame) -> str:
-    if better := better_than_default(found):
-        return f"Better than the default for the same time, in this run: {', '.join(better).lower()}."
-    return "None of our other MCMC settings does better in the same time."
+def verdict(found: pd.DataFrame) -> str:
+    better = better_than_default(found)
+    mixed = [name for name, (gains, costs) in _beside_default(found).items() if gains and costs]
+    cost = "" if _was_busy(found) else " for the same time"
+    sentences = [
+        f"Better than the default{cost}, in this run: {', '.join(better).lower()}." * bool(better),
+        f"Better than the default in one way and worse in another: {', '.join(mixed).lower()}." * bool(mixed),
+        "None of our other MCMC settings beats the default by over a point of coverage or 5% in error."
+        * (not better and not mixed),
+        "The machine was busy, so times are not compared." * _was_busy(found),
+    ]
+    return " ".join(filter(None, sentences))
 
 
-def conclude(report: Report, found: pd.DataFrame) -> None:
+def headline(found: pd.DataFrame) -> tuple[str, dict[str, float]]:
     table = means(found)
     one = table.loc[table.loc[table["sampler"] == ONE_CHAIN, "coverage"].idxmin()]
     case = table[table["case"] == one["case"]].set_index("sampler")
     default, peers = case.loc[DEFAULT], case[~case["ours"]]
-    rivals = ""
+    where = "In the case hardest for one chain" if table["case"].nunique() > 1 else "In the one case"
+    rival = ""
     if len(peers):
         best = peers.loc[peers["coverage"].idxmax()]
-        rivals = f" The peer that covers most, {best.name}, reaches {best['coverage']:.1%}"
-        rivals += f" in {number(best['seconds'])} s."
-    report.answer(
-        f"In the case hardest for one chain ({one['case']}), its 95% band holds the truth at "
-        f"{one['coverage']:.1%} of points, and the default's at {default['coverage']:.1%}, in "
-        f"{number(default['seconds'])} s on one thread.{rivals} {_verdict(found)}",
-        one_chain_coverage=one["coverage"],
-        default_coverage=default["coverage"],
-        default_rmse=default["rmse"],
-        default_seconds=default["seconds"],
+        which = "the only peer run there" if len(peers) == 1 else f"which covers most of {len(peers)} peers"
+        rival = f" One chain of {best.name}, {which}, reaches {best['coverage']:.1%}."
+    return (
+        f"{where} ({one['case']}), one chain's 95% band holds the true function at {one['coverage']:.1%} of "
+        f"points, and that of the default's four chains at {default['coverage']:.1%}.{rival} "
+        f"{verdict(found)}",
+        {"one_chain_coverage": one["coverage"]}
+        | {f"default_{name}": default[name] for name in ("coverage", "rmse", "seconds")},
     )
+
+
+def conclude(report: Report, found: pd.DataFrame, on_tables: pd.DataFrame | None = None) -> None:
+    words, figures = headline(found)
+    more, others = ("", {}) if on_tables is None else varying_noise.conclusion(on_tables)
+    report.answer(f"{words} {more}".strip(), **figures, **others)
     report.finish()
