@@ -1,3 +1,4 @@
+import importlib.util
 import sys
 
 import numpy as np
@@ -39,7 +40,16 @@ def test_real_tables(name, shape, classes):
     assert table.X.shape == (shape or table.X.shape) and np.isfinite(table.y).all()
 
 
-@pytest.mark.parametrize("name", tables.REMOTE)
+@pytest.mark.parametrize("name", ["magic", "california"])
+def test_a_table_that_is_here_needs_no_stand_in(name):
+    if name == "california" and not importlib.util.find_spec("shapiq"):
+        assert load_table(name, max_rows=9).synthetic
+        return
+    table, remote = load_table(name), tables.REMOTE[name]
+    assert (table.name, table.synthetic, *table.X.shape, table.n_classes) == (name, False, *remote[:3])
+
+
+@pytest.mark.parametrize("name", [name for name, remote in tables.REMOTE.items() if not remote.copy])
 def test_a_stand_in_says_so_and_has_the_real_width(name):
     table, remote = load_table(name, max_rows=200), tables.REMOTE[name]
     assert (table.name, table.synthetic) == (f"synthetic {name}", True)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from workbench.bundled_files import bundled_folder
 from workbench.cache import cache_folder, cached, digest
-from workbench.tables.datasets import TARGETS, load_dataset
+from workbench.tables.datasets import TARGETS, load_dataset, table_path
 from workbench.tables.labels import find_names, suggestion
+from workbench.timing.harness import Absent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +32,12 @@ class Table:
     y: np.ndarray  # class numbers from 0, or the response
     n_classes: int  # 0 for regression
     synthetic: bool = False
+    sha256: str | None = None  # of its file
+
+    @property
+    def hash(self) -> str:
+        """For reports: its file's, which is the same in every study, or else its numbers'."""
+        return self.sha256 or self.digest
 
     @property
     def digest(self) -> str:
@@ -39,8 +49,16 @@ class Remote(NamedTuple):
     rows: int
     features: int
     n_classes: int
-    fetch: Callable[[], tuple[Any, Any]] | None  # None if its licence must be accepted by hand
+    fetch: (
+        Callable[[], tuple[Any, Any]] | None
+    )  # None if it is bundled, or its licence must be accepted by hand
     density: float = 1.0
+    copy: Callable[[], tuple[Any, Any]] | None = None  # reads one that is here, or raises Absent
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _datasets() -> Any:
@@ -59,12 +77,26 @@ def _uci(number: int, target: str) -> Callable[[], tuple[Any, Any]]:
     return fetch
 
 
+def _california() -> tuple[Any, Any]:
+    from workbench.workloads.real import REAL_TABLES
+
+    frame = REAL_TABLES["california"].read()
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+def _magic() -> tuple[Any, Any]:
+    frame = load_dataset(str(bundled_folder("data") / "magic.csv.gz"))
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
 REMOTE = {
-    "california": Remote(20_640, 8, 0, lambda: _datasets().fetch_california_housing(return_X_y=True)),
+    "california": Remote(
+        20_640, 8, 0, lambda: _datasets().fetch_california_housing(return_X_y=True), copy=_california
+    ),
     "covertype": Remote(581_012, 54, 7, lambda: _datasets().fetch_covtype(return_X_y=True)),
     "higgs": Remote(98_050, 28, 2, lambda: _datasets().fetch_openml(data_id=23512, return_X_y=True)),
     "rice": Remote(3_810, 7, 2, _uci(545, "Class")),
-    "magic": Remote(19_020, 10, 2, _uci(159, "class")),
+    "magic": Remote(19_020, 10, 2, None, copy=_magic),
     "bankruptcy": Remote(5_306, 95, 2, _uci(572, "Bankrupt?")),
     "yahoo": Remote(100_000, 699, 0, None),
     "allstate": Remote(100_000, 4_227, 2, None, density=0.007),
@@ -75,9 +107,9 @@ TABLES = (*SCIKIT_LEARN, *TARGETS, *REMOTE)
 def load_table(name: str | Path, target: str | None = None, max_rows: int | None = None) -> Table:
     """One of TABLES, or the file `name` with its `target` column (the last, by default).
 
-    A table that needs a download is fetched only if FOREST_WORKBENCH_DOWNLOAD is 1. Until it has been, a
-    synthetic table of its shape stands in. Rows with no target are left out, and `max_rows` takes a
-    seeded sample of the rest.
+    A table that needs a download is fetched only if FOREST_WORKBENCH_DOWNLOAD is 1. Until it has been, or
+    an installed package carries it, a synthetic table of its shape stands in. Rows with no target are left
+    out, and `max_rows` takes a seeded sample of the rest.
     """
     if max_rows is not None and max_rows < 1:
         raise ValueError(f"max_rows must be at least 1, not {max_rows}")
@@ -87,16 +119,16 @@ def load_table(name: str | Path, target: str | None = None, max_rows: int | None
     elif name in REMOTE:
         table = _remote(str(name), max_rows)
     elif Path(name).expanduser().is_file():
-        table = _from_frame(Path(name).stem, load_dataset(str(name)), target)
+        table = _from_file(Path(name).stem, str(name), target)
     elif name in TARGETS:
-        table = _from_frame(str(name), load_dataset(str(name)), target or TARGETS[str(name)])
+        table = _from_file(str(name), str(name), target or TARGETS[str(name)])
     else:
         hint = suggestion(str(name), TABLES)
         raise ValueError(f"table {str(name)!r} is neither a file nor one of {', '.join(TABLES)}.{hint}")
     if max_rows is None or max_rows >= len(table.y):
         return table
     rows = np.random.default_rng(0).choice(len(table.y), max_rows, replace=False)
-    return _table(table.name, table.X[rows], table.y[rows], table.n_classes > 0)
+    return replace(_table(table.name, table.X[rows], table.y[rows], table.n_classes > 0), sha256=table.sha256)
 
 
 def synthetic_table(rows: int, features: int, n_classes: int = 0, density: float = 1.0) -> Table:
@@ -124,6 +156,9 @@ def synthetic_table(rows: int, features: int, n_classes: int = 0, density: float
 
 def _remote(name: str, max_rows: int | None) -> Table:
     remote, key = REMOTE[name], f"table-{name}"
+    if remote.copy:
+        with suppress(Absent):
+            return _table(name, *remote.copy(), remote.n_classes > 0)
     allowed = os.environ.get("FOREST_WORKBENCH_DOWNLOAD") == "1"
     if remote.fetch and (allowed or (cache_folder() / key).exists()):
         return _table(name, *cached(key, remote.fetch), remote.n_classes > 0)
@@ -132,9 +167,10 @@ def _remote(name: str, max_rows: int | None) -> Table:
     return replace(stand_in, name=f"synthetic {name}")
 
 
-def _from_frame(name: str, frame: pd.DataFrame, target: str | None) -> Table:
+def _from_file(name: str, data: str, target: str | None) -> Table:
     import pandas as pd
 
+    frame = load_dataset(data)
     names = list(frame.columns)
     target = names[find_names([str(target)], names, name, "target")[0] if target else -1]
     frame = frame[frame[target].notna()]
@@ -151,7 +187,7 @@ def _from_frame(name: str, frame: pd.DataFrame, target: str | None) -> Table:
         column if pd.api.types.is_numeric_dtype(column) else _ranks(column) for _, column in features.items()
     ]
     X = np.column_stack([column.to_numpy(np.float32, na_value=np.nan) for column in numbers])
-    return _table(name, X, y, classify)
+    return replace(_table(name, X, y, classify), sha256=file_hash(table_path(data)))
 
 
 def _ranks(column: pd.Series) -> pd.Series:
