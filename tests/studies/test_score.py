@@ -1,3 +1,4 @@
+import importlib.util
 import sys
 from dataclasses import replace
 
@@ -11,9 +12,10 @@ from notebook_runs import run_tiny
 from random_forests import edge_rows, random_forest
 from source_libraries import classes, labelled_frame, numbers
 from workbench import Forest
-from workbench.bench import Comparison, Outcome, Scorer
+from workbench.bench import Scorer
 from workbench.studies import score
 from workbench.studies.batch_sizes import engine_scorer, time_batches
+from workbench.studies.hard_rows import HardRows
 
 
 @pytest.fixture
@@ -33,7 +35,10 @@ def test_the_notebook_scores_a_users_model_table_and_contender(tmp_path):
     model = lightgbm.LGBMRegressor(n_estimators=5, min_data_per_group=2, n_jobs=1, verbose=-1).fit(frame, y)
     model.booster_.save_model(tmp_path / "model.txt")
     frame.assign(price=y).to_csv(tmp_path / "rows.csv", index=False)
-    (tmp_path / "mine.py").write_text("def predictor(forest):\n    return forest.predict_raw\n")
+    (tmp_path / "mine.py").write_text(
+        "from workbench import Forest\ndef predictor(forest, path):\n"
+        "    assert Forest.load(path).n_trees == 5\n    return forest.predict_raw\n"
+    )
     files = {"model": str(tmp_path / "model.txt"), "data": str(tmp_path / "rows.csv")}
     run = run_tiny("score", tmp_path / "out", contenders=[str(tmp_path / "mine.py")], **files)
     assert "equal LightGBM's to the bit on all 400 rows" in run.results.headline
@@ -92,14 +97,33 @@ def test_labels_are_encoded_once(tmp_path):
     np.testing.assert_array_equal(scoring.forest.predict(scoring.X), model.predict(frame))
 
 
-@pytest.mark.parametrize(
-    ("seconds", "advised"), [([0.5, 0.5], "numba"), ([0.95, 0.95], "default"), ([0.1, 1.2], "default")]
-)
-def test_only_a_clear_gain_is_advised(seconds, advised):
-    scoring = replace(score.load_scoring(None, None, "tiny", 1), library=None)
-    comparison = Comparison({name: Outcome(name, wall=[1.0, 1.0]) for name in scoring.options})
-    comparison["numba"].wall = seconds
-    assert score.advice(scoring, {1: comparison})[0]["use"] == advised
+@pytest.mark.parametrize("gaps", [True, False])
+def test_hard_rows_catch_a_contender_at_every_batch_size(gaps):
+    X, y = numbers()
+    forest = Forest.from_model(HistGradientBoostingRegressor(max_iter=5).fit(X, y))
+    X = np.nan_to_num(X)
+    X[-1, 0] = np.nan if gaps else 0
+    mistakes = {"none": np.asarray, "missing": np.nan_to_num, "ties": lambda X: np.nextafter(X, np.inf)}
+    scorers = [
+        Scorer(name, lambda read=read: lambda X: forest.predict(read(X))) for name, read in mistakes.items()
+    ]
+    timing = {"repeats": 1, "min_seconds": 0, "hard": HardRows(forest, X)}
+    for found in time_batches(scorers, X, [1, 7, 150], forest.predict, **timing).values():
+        assert [one.status for one in found.values()] == ["ok", "wrong" if gaps else "inexact", "wrong"]
+        assert "missing values" in found["missing"].note
+
+
+def test_peers_read_a_classifiers_file(default_engine_only, tmp_path):
+    X, y = numbers()
+    model = lightgbm.LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1).fit(X, classes(y, 2))
+    model.booster_.save_model(tmp_path / "model.txt")
+    np.savetxt(tmp_path / "rows.csv", X, delimiter=",", header="a,b,c,d,e", comments="")
+    scoring = score.load_scoring(str(tmp_path / "model.txt"), str(tmp_path / "rows.csv"), "tiny", 1)
+    expected = "ok" if importlib.util.find_spec("lignum") else "absent"
+    assert score.time_engines(scoring, peers=["lignum"])[300]["lignum"].status == expected
+    assert score.time_engines(replace(scoring, library=None), peers="lignum")[1]["lignum"].status == "absent"
+    with pytest.raises(ValueError, match="peers must be one of"):
+        score.time_engines(scoring, peers=["nobody"])
 
 
 def test_a_model_needs_its_table():

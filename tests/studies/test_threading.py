@@ -21,5 +21,6 @@ def test_each_part_of_a_small_call_is_the_right_difference(monkeypatch):
     timed = Comparison((name, Outcome(name, wall=[us / 1e6])) for name, us in microseconds.items())
     monkeypatch.setattr(Study, "_time", lambda *_: timed)
     rows = {row.pop("name"): row for row in Study("tiny", tables=["iris"]).small_call()}
+    assert {row.pop("doubt") for row in rows.values()} == {"too few rounds"}
     assert rows["pool"] == pytest.approx({"total": 85, "Python": 1, "trees": 4, "checks": 16, "dispatch": 64})
     assert rows["TL2cgen"] == pytest.approx({"total": 1000, "dispatch": 700})

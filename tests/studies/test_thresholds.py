@@ -12,7 +12,7 @@ def test_the_notebook_times_and_counts_each_kind_of_threshold(tmp_path):
     assert [(row["name"], row["status"]) for row in run.rows("timings")] == [(kind, "ok") for kind in kinds]
     assert {row["engine"] for row in run.rows("growth")} == {BATCH, WALK, LANES}
     assert {row["status"] for row in run.rows("growth")} == {"ok"}
-    assert f"{run.rows('timings')[1]['speedup']:.2f}x" in run.results.headline
+    assert "clearly" not in run.results.headline  # two rounds are too few
     assert "faster in 32 of 40" in run.text
     assert ("Not the real data" in run.text) == run.rows("timings")[0]["table"].startswith("synthetic")
     if ARM_TARGETS["cortex-m3"].installed:

@@ -24,7 +24,6 @@ def test_the_notebook_times_every_layout_and_contender_on_a_users_table(tmp_path
     assert "wrong.py was not timed" in run.text
     speedup = rows["native"]["seconds"] / rows["auto"]["seconds"]
     assert run.results.figures["auto_speedup"] == pytest.approx(speedup)
-    assert f"{speedup:.2f}x" in run.results.headline
     assert {(row["technique"], row["name"]) for row in run.rows("settings")} > {("tau", "2"), ("beta", "100")}
     assert "about 3x or more" in run.text
 

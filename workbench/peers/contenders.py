@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import hashlib
 import importlib.util
+import inspect
 import os
 import re
 import shlex
@@ -24,6 +24,7 @@ from workbench.timing.harness import Built, Entry
 from workbench.timing.scorers import Scorer
 from workbench.workloads.problems import Problem, Settings
 from workbench.workloads.samplers import sampler_entry
+from workbench.workloads.tables import file_hash
 
 if TYPE_CHECKING:
     from workbench.forest import Forest
@@ -35,7 +36,7 @@ def build_c(source: str | Path, flags: Sequence[str] = ("-O3",)) -> ctypes.CDLL:
     """Compile a C file with $CC, or cc, and load it. A contender's builds go into its results."""
     source, compiler = Path(source), shlex.split(os.environ.get("CC") or "cc")
     flags = shlex.split(flags) if isinstance(flags, str) else list(flags)
-    record = {"source": source.name, "sha256": _sha256(source), "flags": flags}
+    record = {"source": source.name, "sha256": file_hash(source), "flags": flags}
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "contender.so"
         command = [*compiler, "-shared", "-fPIC", str(source.resolve()), *flags, "-lm", "-o", str(library)]
@@ -78,12 +79,14 @@ class Contender:
     def name(self) -> str:
         return str(getattr(self.module, "name", self.path.name))
 
-    def scorer(self, forest: Forest) -> Scorer:
-        """Its predictor, which must return `forest.predict_raw(X)`."""
+    def scorer(self, forest: Forest, path: Path | None = None) -> Scorer:
+        """Its predictor, which must return `forest.predict_raw(X)`. It may ask for the model's `path`."""
 
         def build() -> Built:
+            wanted = inspect.signature(self.module.predictor).parameters
             with self._recording():
-                return Built(self.module.predictor(forest), figures=self.record())
+                predict = self.module.predictor(forest, **({"path": path} if "path" in wanted else {}))
+            return Built(predict, figures=self.record())
 
         return Scorer(self.name, build, oracle=forest.predict_raw)
 
@@ -102,8 +105,15 @@ class Contender:
 
         return replace(entry, prepare=prepare)
 
+    @property
+    def version(self) -> list[str]:
+        """The hashes of its file, and of the C that it has built so far."""
+        return [file_hash(self.path), *(build["sha256"] for build in self.builds)]
+
     def record(self) -> dict[str, Any]:
-        return {"contender": {"file": self.path.name, "sha256": _sha256(self.path), "builds": [*self.builds]}}
+        return {
+            "contender": {"file": self.path.name, "sha256": file_hash(self.path), "builds": [*self.builds]}
+        }
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[None]:
@@ -122,7 +132,3 @@ def load_contenders(paths: Iterable[str | Path] | str | Path | None, needs: str)
         if not callable(getattr(contender.module, needs, None)):
             raise ValueError(f"contenders: {contender.path.name} defines no function {needs}")
     return contenders
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()

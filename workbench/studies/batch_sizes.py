@@ -1,6 +1,6 @@
 """Rows per second against batch size, for the score and compiled_forests notebooks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import cycle
 from typing import Any
@@ -11,11 +11,13 @@ import pandas as pd
 
 from workbench.codegen.generated import Generated
 from workbench.forest import Forest
+from workbench.studies.colors import series_color
+from workbench.studies.hard_rows import TOLERANCE, HardRows
+from workbench.studies.wording import times as times
 from workbench.timing import Built, Comparison, Entry, Scorer, agrees_with, measure
 from workbench.timing.scorers import Predict
 
 MOST_BATCHES = 200
-TOLERANCE = 1e-5  # lets a peer sum in another order or precision, and catches a wrong leaf
 BATCH, SPEED = "rows per call", "rows_per_second"
 
 
@@ -38,12 +40,14 @@ def time_batches(
     oracle: Predict,
     long: int = 100_000,
     memory: bool = False,
+    hard: HardRows | None = None,
+    resume: object = None,
     **timing: Any,
 ) -> dict[int, Comparison]:
     """A comparison for each batch size. X is repeated if it has fewer rows than a batch.
 
     Calls of `long` rows or more are warmed up only by the smaller batches before them. `memory` measures
-    peak memory at the largest size.
+    peak memory at the largest size. Every scorer is also checked on the `hard` rows, at every size.
     """
     comparisons = {}
     for size in sizes:
@@ -51,7 +55,10 @@ def time_batches(
         batches = [X[rows] for rows in np.arange(n_batches * size).reshape(n_batches, size) % X.shape[0]]
         entries = [replace(_taking_turns(scorer, batches), slow=size >= long) for scorer in scorers]
         check = agrees_with(oracle(batches[0]), TOLERANCE)
-        comparisons[size] = measure(entries, check, memory=memory and size == max(sizes), **timing)
+        if hard:
+            entries = [hard.checked(*pair, size, check) for pair in zip(entries, scorers, strict=True)]
+        timing |= {"memory": memory and size == max(sizes), "resume": resume and (resume, size)}
+        comparisons[size] = measure(entries, check, **timing)
     return comparisons
 
 
@@ -76,12 +83,14 @@ def timing_rows(comparisons: dict[int, Comparison], baseline: str, **labels: Any
     ]
 
 
-def speed_chart(rows: list[dict[str, Any]], **size: int) -> alt.LayerChart:
-    """A line for each scorer, in a band that is its 95% interval."""
+def speed_chart(rows: list[dict[str, Any]], order: Sequence[str] = (), **size: int) -> alt.LayerChart:
+    """A line for each scorer, in a band that is its 95% interval. Its place in `order` gives its colour."""
     timed = pd.DataFrame([row for row in rows if row[SPEED]])
     speeds = [SPEED, f"{SPEED}_low", f"{SPEED}_high"]
-    data = timed[[key for key in ("table", "model", "name", BATCH) if key in timed]].join(timed[speeds])
-    names, sizes = list(data["name"].unique()), sorted(set(data[BATCH].tolist()))
+    data = timed[[key for key in ("table", "model", "name", BATCH) if key in timed]].join(
+        timed[speeds].astype(float)
+    )
+    sizes = sorted(set(data[BATCH].tolist()))
     low, high = np.log10([data[SPEED].min(), data[SPEED].max()])
     steps = (1,) if high - low > 2 else (1, 3)
     ticks = [step * 10**power for power in range(int(low), int(high) + 2) for step in steps]
@@ -89,7 +98,7 @@ def speed_chart(rows: list[dict[str, Any]], **size: int) -> alt.LayerChart:
         alt.X(
             f"{BATCH}:Q", scale=alt.Scale(type="log", nice=False), axis=alt.Axis(values=sizes, format="~s")
         ),
-        alt.Color("name:N", sort=names, title=None, legend=alt.Legend(symbolOpacity=1, columns=4)),
+        series_color("name", data["name"], order),
     )
 
     def speed(field: str) -> alt.Y:
@@ -121,5 +130,6 @@ def remarks(rows: list[dict[str, Any]], *labels: str) -> list[dict[str, Any]]:
     return [dict(zip(keys, found, strict=True)) | {"note": note} for found, note in noted.items()]
 
 
-def times(ratio: float) -> str:
-    return f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 2 else f"{ratio:.2f}x"
+def doubts(rows: Iterable[dict[str, Any]]) -> list[str]:
+    """The doubt about each record that was timed."""
+    return [row["doubt"] for row in rows if row["seconds"]]

@@ -1,19 +1,24 @@
 """For the compiled_forests notebook: trains boosted models, and times every scorer on each."""
 
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.forest import Forest
-from workbench.peers.contenders import load_contenders
+from workbench.peers.contenders import Contender, load_contenders
 from workbench.peers.scoring import PEERS, scoring_peers
 from workbench.reports.parameters import check_choice
 from workbench.studies.batch_sizes import engine_scorer, time_batches, timing_rows
-from workbench.timing import Built, Comparison, Scorer
+from workbench.studies.hard_rows import HardRows
+from workbench.studies.own_model import OwnModel, load_own_model
+from workbench.timing import Absent, Built, Comparison, Scorer
+from workbench.timing.scorers import Predict
 from workbench.workloads import Table, cached_model, load_table
 
 LIBRARIES = ("XGBoost", "LightGBM")
@@ -43,8 +48,8 @@ class Scale(NamedTuple):
 
 SCALES = {
     "tiny": Scale(8, 2, 2, 200, (1, 100), 2, 0.001, 60, peers=()),
-    "quick": Scale(100, 20, 4, 600, (1, 30, 1_000), 3, 0.003, 20, peers=()),
-    "standard": Scale(1_600, 100, 4, 1_200, (1, 10, 100, 1_000, 10_000), 3, 0.005, 30, _STANDARD_PEERS),
+    "quick": Scale(100, 20, 4, 600, (1, 30, 1_000), 5, 0.003, 20, peers=()),
+    "standard": Scale(1_600, 100, 4, 1_200, (1, 10, 100, 1_000, 10_000), 5, 0.005, 30, _STANDARD_PEERS),
     "paper": Scale(
         1_600, 1_600, 6, 80_000, (1, 10, 100, 1_000, 10_000, 100_000), 50, 0.02, 3_600, memory=True
     ),
@@ -74,6 +79,7 @@ class Study:
     tables: list[Table]
     ready: list[Race]  # the whole models, on the scorers that need no compiler
     compiled: list[Race]
+    own: OwnModel | None = None
 
 
 def run_study(
@@ -83,9 +89,14 @@ def run_study(
     target: str | None = None,
     contenders: Sequence[str] = (),
     peers: Sequence[str] | None = None,
+    model: str | None = None,
+    data: str | None = None,
+    file_options: Mapping[str, Any] | None = None,
+    resume: bool = False,
     **changes: int | None,
 ) -> Study:
-    """`changes` that are not None replace fields of the scale."""
+    """`changes` that are not None replace fields of the scale. A `model` is timed and compiled whole."""
+    tables = [data] if data else tables
     given: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
     for name, value in given.items():
         if value < 1:
@@ -97,46 +108,90 @@ def run_study(
     for peer in peers or ():
         check_choice("peers", peer, PEERS)
     size = SCALES[scale]._replace(**given, peers=SCALES[scale].peers if peers is None else tuple(peers))
+    own = load_own_model(model, data, max(*size.sizes, 1_000), file_options)
+    if own:
+        trees, depth = own.forest.n_trees, int(own.forest.shapes.depths().max())
+        size = size._replace(trees=trees, compiled_trees=trees, depth=depth, training_rows=0)
     size = size._replace(compiled_trees=min(size.trees, size.compiled_trees))
+    # More trees than the scale compiles are given more time.
+    growth = max(size.compiled_trees / SCALES[scale].compiled_trees, 1)
+    size = size._replace(build_timeout=size.build_timeout * growth)
     outside = load_contenders(contenders, needs="predictor")
-    loaded = [load_table(name, target, size.training_rows + max(size.sizes)) for name in tables]
-    study = Study(size, loaded, [], [])
-    for table in loaded:
-        for library in libraries:
-            study.ready.append(_race(table, library, size, outside, compiling=False))
-            study.compiled.append(_race(table, library, size, [], compiling=True))
+    rows = size.training_rows + max(size.sizes)
+    loaded = [own.table] if own else [load_table(name, target, rows) for name in tables]
+    study = Study(size, loaded, [], [], own)
+    for table, library, compiling in product(loaded, [""] if own else libraries, (False, True)):
+        wanted = [name for name in size.peers if (name in COMPILING_PEERS) == compiling]
+        trees = size.compiled_trees if compiling else size.trees
+        field = _of_file(own, size, wanted) if own else _of_table(table, library, trees, size, wanted)
+        race = _race(field, size, [] if compiling else outside, compiling, resume)
+        (study.compiled if compiling else study.ready).append(race)
     return study
 
 
-def _race(table: Table, library: str, scale: Scale, contenders: list[Any], compiling: bool) -> Race:
+class _Field(NamedTuple):
+    """A model, the rows to score, and who else can score them."""
+
+    table: Table
+    model: str
+    forest: Forest
+    X: Any
+    library: Scorer
+    peers: list[Scorer]
+    oracle: Predict
+    key: object  # what the model depends on
+    path: Path | None = None
+
+
+def _of_table(table: Table, library: str, trees: int, scale: Scale, peers: list[str]) -> _Field:
     n_train = min(scale.training_rows, len(table.y) * 4 // 5)
-    trees = scale.compiled_trees if compiling else scale.trees
     key = ("compiled_forests", table.digest, library, trees, scale.depth, n_train)
     model = cached_model(key, partial(_train, table, n_train, library, trees, scale.depth))
-    forest, X = Forest.from_model(model), table.X[n_train:]
-    wanted = [name for name in scale.peers if (name in COMPILING_PEERS) == compiling]
-    peers = scoring_peers(model, build_timeout=scale.build_timeout, only=wanted)
-    outside = [contender.scorer(forest) for contender in contenders]
+    own, *others = scoring_peers(model, build_timeout=scale.build_timeout, only=peers)
+    oracle = (
+        (lambda X: model.predict_proba(X)[:, table.n_classes == 2 :]) if table.n_classes else model.predict
+    )
+    return _Field(table, library, Forest.from_model(model), table.X[n_train:], own, others, oracle, key)
+
+
+def _of_file(own: OwnModel, scale: Scale, peers: list[str]) -> _Field:
+    def build() -> Predict:
+        if own.library is None:
+            raise Absent("This needs the source library's own file, and that library.")
+        return own.library.predict
+
+    # The library may return labels or raw scores, so it is not held to our predictions.
+    library = Scorer(LIBRARY, build, oracle=own.library.predict if own.library else None)
+    others = own.library.peers(peers, build_timeout=scale.build_timeout) if own.library else []
+    name, key = own.library.name if own.library else own.path.name, (own.files, own.table.digest)
+    return _Field(
+        own.table, name, own.forest, own.table.X, library, others, own.forest.predict, key, own.path
+    )
+
+
+def _race(field: _Field, scale: Scale, contenders: list[Contender], compiling: bool, resume: bool) -> Race:
+    forest, X = field.forest, field.X
+    others = field.peers + [contender.scorer(forest, field.path) for contender in contenders]
     if not isinstance(X, np.ndarray):
         absent = np.nan if forest.rules.sparse_absent == "missing" else 0
-        peers, outside = ([_reading_sparse(s, absent) for s in group] for group in (peers, outside))
+        others = [_reading_sparse(scorer, absent) for scorer in others]
     generated = [
         engine_scorer(name, forest, engine="generated", layout="ifelse", n_jobs=1, **options)
         for name, options in (GENERATED.items() if compiling else ())
     ]
-    kernels, own_library = engine_scorer(KERNELS, forest, n_jobs=1), replace(peers[0], name=LIBRARY)
-    scorers = [kernels, own_library, *generated, *peers[1:], *outside]
-    oracle = (
-        (lambda X: model.predict_proba(X)[:, table.n_classes == 2 :]) if table.n_classes else model.predict
-    )
+    scorers = [engine_scorer(KERNELS, forest, n_jobs=1), replace(field.library, name=LIBRARY), *generated]
+    key = (field.key, scale, compiling, [contender.version for contender in contenders])
     timing: dict[str, Any] = {
         "long": 10_000,
         "repeats": scale.repeats,
         "min_seconds": scale.min_seconds,
         "threads": 1,
         "memory": scale.memory,
+        "hard": HardRows(forest, X),
+        "resume": key if resume else None,
     }
-    return Race(table.name, library, forest.n_trees, time_batches(scorers, X, scale.sizes, oracle, **timing))
+    timings = time_batches(scorers + others, X, scale.sizes, field.oracle, **timing)
+    return Race(field.table.name, field.model, forest.n_trees, timings)
 
 
 def _train(table: Table, n_rows: int, library: str, trees: int, depth: int) -> Any:
@@ -171,4 +226,4 @@ def _reading_sparse(scorer: Scorer, absent: float) -> Scorer:
         built = made if isinstance(made, Built) else Built(made)
         return replace(built, call=lambda X: built.call(dense(X)))
 
-    return scorer if scorer.name in LIBRARIES else replace(scorer, build=build)
+    return replace(scorer, build=build)

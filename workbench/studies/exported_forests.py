@@ -1,9 +1,9 @@
 """What the two studies of exported code share: their random forests, and how variants are timed on one."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import altair as alt
@@ -18,7 +18,11 @@ from workbench.codegen.timing import long_sequence, variant_entry
 from workbench.forest import Forest
 from workbench.peers.contenders import Contender, load_contenders
 from workbench.reports import Report
+from workbench.studies.colors import series_color
+from workbench.studies.hard_rows import HardRows
+from workbench.studies.own_model import OwnModel, as_forest, file_hashes, first_trees, load_own_model
 from workbench.timing import Comparison, measure
+from workbench.timing.noise import BUSY
 from workbench.workloads import Table, cached_model, load_table
 
 
@@ -36,21 +40,23 @@ class Effort:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A random forest, and rows that it was not trained on."""
+    """A random forest and rows that it was not trained on, or a user's Forest and their rows."""
 
     table: Table
     depth: int
     model: Any
     rows: np.ndarray
+    path: Path | None = None  # of the model, if it is the whole of a file
 
     @cached_property
     def forest(self) -> Forest:
-        return Forest.from_model(self.model)
+        return as_forest(self.model)
 
     @cached_property
     def profile(self) -> Profile:
         """From the training rows' counts, so that no layout has seen the rows that are timed."""
-        return profile_forest(self.forest)
+        counted = self.forest.shapes.count is not None
+        return profile_forest(self.forest, None if counted else self.rows)
 
     @property
     def label(self) -> dict[str, Any]:
@@ -64,13 +70,15 @@ class Subject:
         return replace(self, rows=long_sequence(self.profile, self.rows))
 
     def first_trees(self, n_trees: int) -> "Subject":
-        model = copy.copy(self.model)
-        model.estimators_, model.n_estimators = model.estimators_[:n_trees], n_trees
-        return replace(self, model=model)
+        path = self.path if n_trees >= self.forest.n_trees else None
+        return replace(self, model=first_trees(self.model, n_trees), path=path)
 
 
 class ForestStudy:
-    """`sizes` replace the scale's own. Each table of results is measured when it is first read."""
+    """`sizes` replace the scale's own. Each table of results is measured when it is first read.
+
+    A `model` takes the place of the forests that would be grown: whole, or its first `n_trees`.
+    """
 
     scales: ClassVar[Mapping[str, Any]]
 
@@ -80,14 +88,34 @@ class ForestStudy:
         contenders: Sequence[str] = (),
         target: str | None = None,
         seed: int = 0,
+        model: str | None = None,
+        data: str | None = None,
+        file_options: Mapping[str, Any] | None = None,
         **sizes: Any,
     ) -> None:
+        sizes |= {"tables": [data]} if data else {}
         self.size, self.seed = _overridden(self.scales[scale], sizes), seed
         self.outside = load_contenders(contenders, needs="predictor")
-        self.tables = [load_table(name, target, self.size.effort.table_rows) for name in self.size.tables]
+        self.own = load_own_model(model, data, self.size.effort.timed_rows, file_options)
+        if self.own:
+            forest, self.tables = self.own.forest, [self.own.table]
+            n_trees = min(sizes.get("n_trees") or forest.n_trees, forest.n_trees)
+            self.size = replace(self.size, n_trees=n_trees, depths=[int(forest.shapes.depths().max())])
+        else:
+            self.tables = [load_table(name, target, self.size.effort.table_rows) for name in self.size.tables]
 
     def grow(self, table: Table, n_trees: int, depth: int) -> Subject:
+        if own := self.own:
+            return Subject(table, self.size.depths[0], own.forest, table.X, own.path).first_trees(n_trees)
         return _grow(table, n_trees, depth, self.size.effort, self.seed)
+
+    @property
+    def forests_in_words(self) -> str:
+        effort, trees = self.size.effort, f"{self.size.n_trees:,} trees"
+        if self.own:
+            return f"{trees} of the {self.own.forest.n_trees:,} in {self.own.path.name}"
+        rows = "the rest" if effort.train_rows is None else f"up to {effort.train_rows:,} rows"
+        return f"{trees}, trained on {rows} of each table"
 
 
 def _grow(table: Table, n_trees: int, depth: int, effort: Effort, seed: int) -> Subject:
@@ -116,11 +144,13 @@ def time_variants(
         for name, options in variants.items()
     ]
     for contender in contenders:
-        entry = contender.scorer(subject.forest).entry(subject.rows)
-        entries.append(replace(entry, note="all rows in one call from Python"))
+        scorer = contender.scorer(subject.forest, subject.path)
+        entry = replace(scorer.entry(subject.rows), note="all rows in one call from Python")
+        entries.append(HardRows(subject.forest, subject.rows).checked(entry, scorer, len(subject.rows)))
     timed = measure(entries, None, repeats=effort.repeats, min_seconds=effort.sample_seconds, threads=1)
-    for name in variants:
-        if timed[name].status != "ok":
+    for place, name in enumerate(variants):
+        # The exporter may refuse a variant for a user's model, but the rest are set against the first.
+        if timed[name].status == "wrong" or not (place or timed[name].wall):
             raise ValueError(f"{name} on {subject.table.name} is {timed[name].status}: {timed[name].note}")
     return timed
 
@@ -130,6 +160,26 @@ def records(timed: Comparison, baseline: str, **label: Any) -> list[dict[str, An
         label | {"nanoseconds": record["seconds"] and record["seconds"] * 1e9} | record
         for record in timed.to_json(baseline)
     ]
+
+
+def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """Records as a table, whose intervals are numbers even if all are withheld."""
+    return pd.DataFrame(rows).astype(dict.fromkeys(("speedup", "speedup_low", "speedup_high"), float))
+
+
+def quiet(timings: pd.DataFrame) -> pd.DataFrame:
+    """The timings of the forests on which nothing was disturbed. A conclusion may use only these."""
+    busy = (timings["doubt"] == BUSY).groupby([timings["table"], timings["depth"]]).transform("any")
+    return timings[~busy & timings["speedup"].notna()]
+
+
+def quiet_or_all(timings: pd.DataFrame) -> pd.DataFrame:
+    return found if len(found := quiet(timings)) else timings[timings["speedup"].notna()]
+
+
+def has_intervals(timings: pd.DataFrame) -> bool:
+    """Whether enough of them do for a verdict."""
+    return bool(len(timings) and timings["speedup_low"].notna().mean() > 0.5)
 
 
 def _overridden(size: Any, given: Mapping[str, Any]) -> Any:
@@ -149,13 +199,14 @@ def _overridden(size: Any, given: Mapping[str, Any]) -> Any:
 
 
 def geometric_mean(values: Any) -> float:
-    return float(np.exp(np.log(np.asarray(values, float)).mean()))
+    return float(np.exp(np.log(np.asarray(values, float)).mean())) if len(values) else np.nan
 
 
-def provenance(tables: Sequence[Table]) -> dict[str, str]:
+def provenance(tables: Sequence[Table], own: OwnModel | None = None) -> dict[str, str]:
     compiler = run_tool(*c_compiler(), "--version").partition("\n")[0]
-    hashes = ", ".join(f"{table.name} {table.digest}" for table in tables)
-    return {"Generated code built with": f"{compiler}, {' '.join(FLAGS)}", "Data hashes": hashes}
+    hashes = ", ".join(f"{table.name} {table.hash}" for table in tables)
+    built = f"{compiler}, {' '.join(FLAGS)}"
+    return {"Generated code built with": built, "Data hashes": hashes} | file_hashes(own)
 
 
 def show_stand_ins(report: Report, tables: Sequence[Table]) -> None:
@@ -164,22 +215,25 @@ def show_stand_ins(report: Report, tables: Sequence[Table]) -> None:
 
 
 def show_untimed(report: Report, timings: pd.DataFrame) -> None:
-    for name, note in timings.query("status != 'ok'")[["name", "note"]].drop_duplicates().to_numpy():
-        report.note(f"{name} was not timed: {note}", warning=True)
+    noted = timings.query("status != 'ok'")[["name", "status", "note"]].drop_duplicates(["name", "status"])
+    for name, status, note in noted.to_numpy():
+        report.note(
+            f"{name} {'is inexact' if status == 'inexact' else 'was not timed'}: {note}", warning=True
+        )
 
 
 def show_every_timing(report: Report, timings: pd.DataFrame) -> None:
     shown = ["table", "depth", "name", "nanoseconds", "speedup", "speedup_low", "speedup_high", "code_bytes"]
-    table = timings[[*shown, "compile_seconds"]].rename(columns=lambda name: name.replace("_", " "))
+    table = timings[[*shown, "compile_seconds", "doubt"]].rename(columns=lambda name: name.replace("_", " "))
     report.table(table, "Every timing", formats={"code bytes": ",.0f"}, folded=True)
     report.record("timings", timings, keys=["table", "depth", "name"])
 
 
 def depth_chart(timings: pd.DataFrame, title: str) -> alt.FacetChart:
     """Speed-ups by depth, in a panel for each table."""
-    columns = min(timings["table"].nunique(), 3)
+    columns = min(timings["table"].nunique(), 2)
     lines = speedup_chart(timings, "depth", "Depth limit", "name", title)
-    panel = lines.properties(width=600 // columns, height=190)
+    panel = lines.properties(width=440 // columns, height=160)
     return panel.facet(alt.Facet("table:N", title=None), columns=columns)
 
 
@@ -190,7 +244,7 @@ def speedup_chart(table: pd.DataFrame, x: str, x_title: str, color: str, title: 
     base = alt.Chart(shown[list(dict.fromkeys(wanted))])
     placed = base.encode(
         x=alt.X(f"{x}:O", title=x_title, sort=list(shown[x].unique()), axis=alt.Axis(labelAngle=0)),
-        color=alt.Color(f"{color}:N", sort=list(shown[color].unique()), title=None),
+        color=series_color(color, shown[color]),
     )
     scale = alt.Scale(type="log", base=2, nice=False, padding=12)
     return alt.LayerChart(

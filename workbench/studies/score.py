@@ -1,29 +1,29 @@
 """The score notebook: is a model file scored exactly, and which engine is fastest for it?"""
 
-import hashlib
-import importlib
-import importlib.util
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import altair as alt
 import numpy as np
+import pandas as pd
 
 from forest_kernels.cores import count_threads
 from workbench.bundled_files import bundled_folder
+from workbench.charts import interval_chart
 from workbench.forest import Forest
-from workbench.forest.frames import columns_for, load_for_table
 from workbench.peers.contenders import load_contenders
-from workbench.studies.batch_sizes import BATCH, SPEED, engine_scorer, time_batches, times
+from workbench.peers.scoring import PEERS
+from workbench.reports.parameters import check_choice
+from workbench.studies.batch_sizes import BATCH, SPEED, engine_scorer, speed_chart, time_batches, timing_rows
+from workbench.studies.hard_rows import HardRows
 from workbench.studies.lists import as_texts
-from workbench.tables.datasets import table_path
-from workbench.tables.encode import encode
-from workbench.tables.read import read_table
-from workbench.timing import Comparison, Estimate, Scorer
-from workbench.timing.scorers import Predict
+from workbench.studies.own_model import Library, load_own_model
+from workbench.studies.wording import counted, headline, times
+from workbench.timing import Absent, Comparison, Estimate, Scorer
+from workbench.timing.noise import BUSY
 
 DEFAULT = "default"
 ENGINES: dict[str, dict[str, Any]] = {
@@ -36,6 +36,7 @@ ENGINES: dict[str, dict[str, Any]] = {
     "generated C": {"engine": "generated"},
 }
 CLEAR_GAIN = 1.1  # less than this is not worth leaving the default for
+GLARING_GAIN = 1.25  # no engine is advised if the table shows another so much faster
 
 
 class Scale(NamedTuple):
@@ -55,14 +56,6 @@ SCALES = {
 }
 
 
-class Library(NamedTuple):
-    """The model as its own library loads it, on one thread."""
-
-    name: str
-    predict: Predict
-    predict_raw: Predict
-
-
 @dataclass
 class Scoring:
     forest: Forest
@@ -71,6 +64,7 @@ class Scoring:
     files: dict[str, str]  # each file's name and hash
     scale: Scale
     n_jobs: int
+    path: Path | None = None  # of the model
 
     @cached_property
     def options(self) -> dict[str, dict[str, Any]]:
@@ -95,61 +89,39 @@ def load_scoring(
     **options: Any,
 ) -> Scoring:
     """`reading` holds options of `read_table`, and `options` are those of `Forest.load`."""
-    if model is not None and data is None:
-        raise ValueError("data must name a table of rows for the model to score.")
-    model_path = Path(model).expanduser() if model else bundled_folder("data") / "diamonds_xgboost.ubj"
-    data_path, size = table_path(data or "diamonds"), SCALES[scale]
-    forest, words = load_for_table(model_path, as_texts("missing", missing), **options)
-    frame = read_table(data_path, columns=forest.columns, missing=words, **reading or {}).iloc[
-        : size.rows_checked
-    ]
-    if frame.empty:
-        raise ValueError(f"data: {data_path.name} has no rows.")
-    with np.errstate(over="ignore", under="ignore"):
-        X = np.array(encode(columns_for(forest, frame), frame), forest.rules.dtype, order="C")
-    if forest.rules.missing_value is not None:
-        X[forest.rules.missing_value == X] = np.nan
-    forest = replace(forest, columns=tuple(replace(c, labels_in_arrays=False) for c in forest.columns))
-    forest.predict(X)  # so that a value the model refuses is reported as the user's mistake
-    files = {
-        path.name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in (model_path, data_path)
-    }
-    return Scoring(forest, X, _library(forest, model_path), files, size, count_threads(n_jobs))
+    if not model:
+        model, data = str(bundled_folder("data") / "diamonds_xgboost.ubj"), data or "diamonds"
+    size = SCALES[scale]
+    own = load_own_model(model, data, size.rows_checked, {"missing": missing, **options, **(reading or {})})
+    assert own
+    return Scoring(own.forest, own.table.X, own.library, own.files, size, count_threads(n_jobs), own.path)
 
 
-def _library(forest: Forest, path: Path) -> Library | None:
-    contents = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip()
-    name = forest.source.replace(",", " ").partition(" ")[0]
-    if contents.startswith(b"PK") or importlib.util.find_spec(name.lower()) is None:
-        return None
-    package = importlib.import_module(name.lower())
-    if name == "LightGBM":
-        predict = partial(package.Booster(model_str=path.read_text("utf-8-sig")).predict, num_threads=1)
-        return Library(name, predict, partial(predict, raw_score=True))
-    if name == "CatBoost":
-        model = package.CatBoost().load_model(str(path), format="json")
-        predict = partial(model.predict, prediction_type="RawFormulaVal", thread_count=1)
-        return Library(name, predict, predict)
-    booster = package.Booster({"nthread": 1}, model_file=bytearray(contents))
-    rounds = (0, booster.best_iteration + 1 if forest.source.endswith("best round") else 0)
-    predict = partial(booster.inplace_predict, iteration_range=rounds)
-    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] != "dart":
-        return Library(name, predict, partial(predict, predict_type="margin"))
-    margins = partial(booster.predict, output_margin=True, iteration_range=rounds, validate_features=False)
-    return Library(name, predict, lambda X: margins(package.DMatrix(X)))
-
-
-def time_engines(scoring: Scoring, contenders: Sequence[str] = ()) -> dict[int, Comparison]:
-    forest, scale = scoring.forest, scoring.scale
+def time_engines(
+    scoring: Scoring, contenders: Sequence[str] = (), peers: Sequence[str] = ()
+) -> dict[int, Comparison]:
+    forest, scale, peers = scoring.forest, scoring.scale, as_texts("peers", peers)
+    for peer in peers:
+        check_choice("peers", peer, PEERS)
     scorers = [engine_scorer(name, forest, **options) for name, options in scoring.options.items()]
     if library := scoring.library:  # which `agreement` checks, since it may return labels
         scorers.append(Scorer(library.name, lambda: library.predict, oracle=library.predict))
+        scorers += library.peers(peers)
+    scorers += [_unread(peer) for peer in peers if peer not in {scorer.name for scorer in scorers}]
     scorers += [
-        contender.scorer(forest)
+        contender.scorer(forest, scoring.path)
         for contender in load_contenders(as_texts("contenders", contenders), needs="predictor")
     ]
     timing: dict[str, Any] = {"repeats": scale.repeats, "min_seconds": scale.min_seconds}
-    return time_batches(scorers, scoring.X, scale.sizes, forest.predict, memory=scale.memory, **timing)
+    timing |= {"memory": scale.memory, "hard": HardRows(forest, scoring.X)}
+    return time_batches(scorers, scoring.X, scale.sizes, forest.predict, **timing)
+
+
+def _unread(peer: str) -> Scorer:
+    def refuse() -> Any:
+        raise Absent("It does not read this kind of model file, or the file's library is not installed.")
+
+    return Scorer(peer, refuse)
 
 
 def agreement(scoring: Scoring, timings: dict[int, Comparison]) -> list[dict[str, Any]]:
@@ -176,25 +148,35 @@ def agreement(scoring: Scoring, timings: dict[int, Comparison]) -> list[dict[str
 
 
 def advice(scoring: Scoring, timings: dict[int, Comparison]) -> list[dict[str, Any]]:
-    """For each batch size: the default, unless another engine's whole interval shows a clear gain."""
+    """For each batch size: the default, unless another engine's whole interval shows a clear gain.
+
+    Where the timings cannot settle it, `use` and `call` are None, and the figures are the default's.
+    """
     rows = []
     for size, comparison in timings.items():
+        if not comparison[DEFAULT].wall:
+            raise RuntimeError(f"The default engine failed: {comparison[DEFAULT].note}")
         gains = {name: comparison.speedup(name, DEFAULT).low or 0 for name in scoring.options}
         best = comparison.fastest(name for name, gain in gains.items() if gain > CLEAR_GAIN) or DEFAULT
-        arguments = ", ".join(f"{key}={value!r}" for key, value in scoring.options[best].items())
-        seconds = comparison[best].seconds.value
-        if seconds is None:
-            raise RuntimeError(f"The default engine failed: {comparison[best].note}")
+        lead = max(comparison.speedup(name, best).value or 0 for name in scoring.options)
+        rivals = [name for name in scoring.options if comparison[name].doubt == BUSY]
+        row: dict[str, Any] = {BATCH: size, "use": None, "call": None}
+        if comparison.doubt(DEFAULT, *rivals) or lead > GLARING_GAIN:
+            best = DEFAULT
+        else:
+            arguments = ", ".join(f"{key}={value!r}" for key, value in scoring.options[best].items())
+            row |= {"use": best, "call": f"forest.compile({arguments})"}
+        row[SPEED] = round(1 / float(np.median(comparison[best].wall)))
         speedup = comparison.speedup(best, scoring.baseline)
-        row = {BATCH: size, "use": best, "call": f"forest.compile({arguments})", SPEED: round(1 / seconds)}
-        rows.append(row | dict(zip(("speedup", "speedup_low", "speedup_high"), speedup, strict=True)))
+        row |= dict(zip(("speedup", "speedup_low", "speedup_high"), speedup, strict=True))
+        rows.append(row | {"doubt": comparison.doubt(best, scoring.baseline, *rivals)})
     return rows
 
 
 def advice_table(advised: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [
-        {key: row[key] for key in (BATCH, "use", "call")}
-        | {"rows per second": _rounded(row[SPEED])}
+        {BATCH: row[BATCH], "use": row["use"] or f"no advice: {row['doubt'] or 'no clear winner'}"}
+        | {"call": row["call"], "rows per second": _rounded(row[SPEED])}
         | {"speed-up": f"{Estimate(row['speedup'], row['speedup_low'], row['speedup_high']):.3g}"}
         for row in advised
     ]
@@ -204,10 +186,30 @@ def _rounded(speed: float) -> int:
     return int(float(f"{speed:.3g}"))
 
 
+def main_chart(scoring: Scoring, timings: dict[int, Comparison]) -> alt.LayerChart:
+    """The default and its threads, against the library, the fastest peer and the contenders."""
+    largest = timings[max(timings)]
+    hidden = {*ENGINES, *PEERS} - {DEFAULT, largest.fastest(name for name in largest if name in PEERS)}
+    rows = [row for row in timing_rows(timings, DEFAULT) if row["name"] not in hidden]
+    return speed_chart(rows, width=440, height=280)
+
+
+def engine_chart(timings: dict[int, Comparison]) -> alt.LayerChart:
+    """Every scorer against the default, on the smallest batch and the largest."""
+    ends = {size: timings[size] for size in (min(timings), max(timings))}
+    table = pd.DataFrame([row for row in timing_rows(ends, DEFAULT) if row["name"] != DEFAULT])
+    table["batch"] = [counted(size, "row") for size in table[BATCH]]
+    title = "Speed over the default engine"
+    return interval_chart(table, "speedup", "name", title=title, color="batch", log=True, reference=1)
+
+
 def conclusion(
-    scoring: Scoring, agreed: list[dict[str, Any]], advised: list[dict[str, Any]]
+    scoring: Scoring,
+    agreed: list[dict[str, Any]],
+    advised: list[dict[str, Any]],
+    timings: dict[int, Comparison] | None = None,
 ) -> tuple[str, dict[str, Any]]:
-    """The answer in words, and its figures."""
+    """The answer in words, and its figures. With `timings` it covers the peers and contenders too."""
     differing = max(row["rows that differ"] for row in agreed)
     reference = f"{scoring.library.name}'s" if scoring.library else "the default engine's"
     words = f"Every engine's raw scores equal {reference} to the bit on all {len(scoring.X):,} rows."
@@ -219,11 +221,29 @@ def conclusion(
     if not scoring.library:
         words += " No source library was available to check against."
     first, last = advised[0], advised[-1]
+    sentences, doubts = [words], [first["doubt"], last["doubt"]]
     for row, batch, speed in (
         (first, "one row", f"{1e6 / first[SPEED]:,.1f} µs"),
         (last, f"{last[BATCH]:,} rows", f"{_rounded(last[SPEED]):,} rows a second"),
     ):
-        gain = f", {times(row['speedup'])} {scoring.baseline} on one thread" if scoring.library else ""
-        words += f"\nFor {batch} a call, use {row['call']}: {speed}{gain}."
+        if scoring.library and row["speedup"]:
+            speed += f", {times(row['speedup'])} as fast as {scoring.baseline} on one thread"
+        if row["doubt"] != BUSY:
+            choice = f"use {row['call']}" if row["call"] else "no engine can be advised. The default gives"
+            sentences.append(f"For {batch} a call, {choice}{':' * bool(row['call'])} {speed}.")
+    for name in timings[1] if timings else ():
+        if timings and name not in (*scoring.options, scoring.baseline):
+            sentences.append(_of_outsider(name, timings))
+            doubts += [found.doubt(name, DEFAULT) for found in [timings[max(timings)]] if found[name].wall]
     figures = {"rows_that_differ": differing, "one_row_seconds": 1 / first[SPEED], SPEED: last[SPEED]}
-    return words, figures | ({"speedup": last["speedup"]} if scoring.library else {})
+    return headline(sentences, doubts), figures | ({"speedup": last["speedup"]} if scoring.library else {})
+
+
+def _of_outsider(name: str, timings: dict[int, Comparison]) -> str:
+    statuses, size = {found[name].status for found in timings.values()}, max(timings)
+    if "wrong" in statuses:
+        return f"{name} gave wrong answers."
+    if (gain := timings[size].finding(name, DEFAULT).value) is None:
+        return "" if timings[size][name].wall else f"{name} was not timed ({timings[size][name].status})."
+    inexact = ", but some of its answers are off" * ("inexact" in statuses)
+    return f"{name} is {times(gain)} as fast as the default at {size:,} rows a call{inexact}."

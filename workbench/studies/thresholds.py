@@ -16,15 +16,21 @@ from workbench.studies.exported_forests import (
     Effort,
     ForestStudy,
     Subject,
+    as_frame,
     depth_chart,
     geometric_mean,
+    has_intervals,
+    quiet,
+    quiet_or_all,
     records,
     speedup_chart,
     time_variants,
 )
+from workbench.studies.wording import counted, headline
 from workbench.timing import Comparison, Scorer, agrees_with, measure
 
 KINDS = {"float": "float", "FLInt": "flint", "quantized": "quantized"}
+MEANINGS = {"FLInt": "a float's bits as an integer", "quantized": "its rank among the thresholds"}
 TABLES = ["breast_cancer", "covertype", "rice", "wine", "magic", "spam", "glass", "bankruptcy"]
 NARROW = 30  # the most features of a table that the study ran on its board
 BOARD_TREES = 7
@@ -97,14 +103,15 @@ class Study(ForestStudy):
                 rows += records(
                     time_variants(subject, variants, size.effort, self.outside), "float", **subject.label
                 )
-        return pd.DataFrame(rows)
+        return as_frame(rows)
 
     @cached_property
     def instructions(self) -> pd.DataFrame:
         """On each ARM target whose tools are installed; `absent` names the others."""
         size, rows = self.size, []
         narrow = [table for table in self.tables if table.X.shape[1] <= NARROW] or self.tables[:1]
-        subjects = [self.grow(table, BOARD_TREES, depth) for table in narrow for depth in size.arm_depths]
+        depths = size.depths if self.own else size.arm_depths
+        subjects = [self.grow(table, BOARD_TREES, depth) for table in narrow for depth in depths]
         for target in size.arm_targets:
             if target not in self.absent:
                 rows += [row for subject in subjects for row in _count(subject, target, size.arm_rows)]
@@ -117,7 +124,7 @@ class Study(ForestStudy):
         size, rows = self.size, []
         table = max(self.tables, key=lambda table: (not table.synthetic, np.prod(table.X.shape)))
         whole = self.grow(table, max(size.forest_sizes), GROWTH_DEPTH)
-        for n_trees in sorted(size.forest_sizes):
+        for n_trees in sorted({min(count, whole.forest.n_trees) for count in size.forest_sizes}):
             subject, lanes = whole.first_trees(n_trees), {"layout": "native", "lanes": min(n_trees, 10)}
             variants = {kind: lanes | {"thresholds": kind} for kind in ("float", "quantized")}
             engines = {
@@ -127,12 +134,12 @@ class Study(ForestStudy):
             }
             for engine, timed in engines.items():
                 rows += records(timed, "float", table=table.name, engine=engine, trees=n_trees)
-        return pd.DataFrame(rows)
+        return as_frame(rows)
 
     def wins_from(self, engine: str) -> int | None:
         """The least forest size from which quantizing is clearly faster at every size tried."""
         found = None
-        mine = self.growth[(self.growth["engine"] == engine) & (self.growth["name"] == "quantized")]
+        mine = self._quantized(engine)
         for trees, low in zip(mine["trees"][::-1], mine["speedup_low"][::-1], strict=True):
             if not low > 1:
                 break
@@ -140,41 +147,59 @@ class Study(ForestStudy):
         return found
 
     def growth_finding(self, engine: str) -> str:
-        least = self.wins_from(engine)
-        if least is None:
-            return f"has no lasting win up to {max(self.size.forest_sizes):,} trees"
-        return f"wins from {least:,} tree{'s' * (least > 1)}"
+        if least := self.wins_from(engine):
+            return f"wins from {counted(least, 'tree')}"
+        largest = self._quantized(engine).iloc[-1]
+        if pd.isna(largest["speedup_low"]):
+            return f"could not be judged ({largest['doubt'] or largest['status']})"
+        return f"has no lasting win up to {counted(largest['trees'], 'tree')}"
 
     @property
     def figures(self) -> dict[str, Any]:
-        means = {f"{KINDS[name]}_speedup": geometric_mean(self._of(name)["speedup"]) for name in [*KINDS][1:]}
+        timed = quiet_or_all(self.timings)
+        means = {f"{KINDS[name]}_speedup": geometric_mean(_of(timed, name)["speedup"]) for name in MEANINGS}
         return means | {"quantizing_wins_from_trees": self.wins_from(BATCH)}
 
     @property
     def headline(self) -> str:
-        flint, ranks = (self._of(name) for name in ("FLInt", "quantized"))
-        text = (
-            f"In if-else code on this machine, FLInt is clearly faster than float on {_wins(flint)} forests "
-            f"({geometric_mean(flint['speedup']):.2f}x on average) and quantized ranks on {_wins(ranks)} "
-            f"({geometric_mean(ranks['speedup']):.2f}x). "
-        )
+        timed = {name: found for name in MEANINGS if len(found := _of(quiet(self.timings), name))}
+        sentences = []
+        if timed and all(map(has_intervals, timed.values())):
+            winners = " or ".join(name for name, found in timed.items() if _mostly_wins(found))
+            some = any((found["speedup_low"] > 1).any() for found in timed.values())
+            otherwise = "Only on some forests here." if some else "Not on this machine."
+            sentences.append(f"Yes, with {winners} thresholds." if winners else otherwise)
+        for name, found in timed.items():
+            wins = f", and clearly faster on {_wins(found)}" if has_intervals(found) else ""
+            sentences.append(
+                f"In if-else code, comparing {MEANINGS[name]} ({name}) is "
+                f"{geometric_mean(found['speedup']):.2f}x as fast as comparing floats, over "
+                f"{counted(len(found), 'forest')}{wins}."
+            )
         soft = self.instructions.query("target == 'cortex-m3' and name == 'FLInt'")
         if len(soft):
             share = 1 / geometric_mean(soft["ratio"])
-            text += f"With no floating-point unit, FLInt needs {share:.0%} of float's instructions. "
-        return f"{text}In the batch kernel, quantizing {self.growth_finding(BATCH)}."
+            sentences.append(f"With no floating-point unit, FLInt needs {share:.0%} of float's instructions.")
+        batches = self._quantized(BATCH)
+        if pd.notna(batches["speedup_low"].iloc[-1]):
+            sentences.append(f"On large batches, quantizing {self.growth_finding(BATCH)}.")
+        behind = pd.concat([self.timings.query("name != 'float'"), batches])
+        return headline(sentences, behind[behind["speedup"].notna()]["doubt"])
 
     @property
     def beside_published(self) -> list[dict[str, str]]:
         rows = []
-        for name in [*KINDS][1:]:
-            timed = self._of(name)
-            here = f"faster in {_wins(timed)}; {geometric_mean(timed['speedup']):.2f}x"
-            holds = ((timed["speedup_low"] > 1).mean() > 0.5) == (name == "FLInt")
-            verdict = "; the finding holds" if holds else "; the finding does not hold"
-            rows.append(
-                ("this machine, timed", name, here + verdict, f"x86 desktop: {QUOTED['x86 desktop', name]}")
+        for name in MEANINGS:
+            timed = _of(quiet(self.timings), name)
+            here = (
+                f"{geometric_mean(timed['speedup']):.2f}x, with no interval" if len(timed) else "no finding"
             )
+            if has_intervals(timed):
+                holds = "holds" if _mostly_wins(timed) == (name == "FLInt") else "does not hold"
+                here = (
+                    f"faster in {_wins(timed)}; {geometric_mean(timed['speedup']):.2f}x; the finding {holds}"
+                )
+            rows.append(("this machine, timed", name, here, f"x86 desktop: {QUOTED['x86 desktop', name]}"))
         for (target, name), counts in self._counts_against_float().groupby(["target", "name"], sort=False):
             ratio = counts["ratio"]
             here = f"fewer in {(ratio > 1).sum()} of {len(ratio)}; {geometric_mean(ratio):.2f}x"
@@ -195,20 +220,33 @@ class Study(ForestStudy):
         title = "Float's instructions over this kind's (above 1: fewer than float)"
         return interval_chart(shown, "ratio", "target", title=title, color="name", log=True, reference=1)
 
+    @property
+    def growth_caption(self) -> str:
+        trees = f"The first trees of {self.own.path.name}" if self.own else f"Trees of depth {GROWTH_DEPTH}"
+        return f"{trees} on {self.growth['table'][0]}. Above the dashed line, quantizing is faster."
+
     def growth_chart(self) -> alt.LayerChart:
         shown = self.growth[self.growth["name"] == "quantized"]
         lines = speedup_chart(shown, "trees", "Trees", "engine", "Speed-up of quantized over float")
-        return lines.properties(width=560)
+        return lines.properties(width=440)
 
-    def _of(self, name: str) -> pd.DataFrame:
-        return self.timings[self.timings["name"] == name]
+    def _quantized(self, engine: str) -> pd.DataFrame:
+        return self.growth[(self.growth["engine"] == engine) & (self.growth["name"] == "quantized")]
 
     def _counts_against_float(self) -> pd.DataFrame:
         return self.instructions[self.instructions["name"] != "float"]
 
 
+def _of(timings: pd.DataFrame, name: str) -> pd.DataFrame:
+    return timings[timings["name"] == name]
+
+
+def _mostly_wins(timed: pd.DataFrame) -> bool:
+    return bool((timed["speedup_low"].dropna() > 1).mean() > 0.5)
+
+
 def _wins(timed: pd.DataFrame) -> str:
-    return f"{(timed['speedup_low'] > 1).sum()} of {len(timed)}"
+    return f"{(timed['speedup_low'] > 1).sum()} of {timed['speedup_low'].count()}"
 
 
 def _count(subject: Subject, target: str, n_rows: int) -> list[dict[str, Any]]:

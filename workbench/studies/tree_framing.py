@@ -15,11 +15,17 @@ from workbench.studies.exported_forests import (
     Effort,
     ForestStudy,
     Subject,
+    as_frame,
     depth_chart,
     geometric_mean,
+    has_intervals,
+    quiet,
+    quiet_or_all,
     records,
     time_variants,
 )
+from workbench.studies.wording import counted, headline
+from workbench.timing.noise import gravest
 
 PUBLISHED_SPEEDUP = 3
 PUBLISHED_LAYOUTS = 7  # the first of `layouts`
@@ -104,7 +110,7 @@ class Study(ForestStudy):
         for subject in self.subjects:
             timed = time_variants(subject, layouts(subject, self.size), self.size.effort, self.outside)
             rows += records(timed, PLAIN, **subject.label)
-        return pd.DataFrame(rows)
+        return as_frame(rows)
 
     @cached_property
     def settings(self) -> pd.DataFrame:
@@ -116,7 +122,7 @@ class Study(ForestStudy):
             rows += records(
                 time_variants(self.largest, variants, self.size.effort), "off", technique=technique
             )
-        return pd.DataFrame(rows)
+        return as_frame(rows)
 
     @property
     def forests(self) -> pd.DataFrame:
@@ -128,21 +134,23 @@ class Study(ForestStudy):
                 subject.label
                 | {"splits": subject.n_splits, "expected path length": subject.profile.expected_path_length}
                 | {"native, ns": ours[PLAIN], "auto, ns": ours[AUTO]}
-                | {"fastest layout": ours.drop(AUTO).idxmin(), "its ns": ours.drop(AUTO).min()}
+                | {"fastest layout": ours.idxmin(), "its ns": ours.min()}
+                | {"doubt": gravest(mine["doubt"])}
             )
         return pd.DataFrame(rows)
 
     @property
     def summary(self) -> pd.DataFrame:
         """Each layout over all forests: the geometric mean of its speed-ups, and the least and greatest."""
-        timed = self.timings[self.timings["speedup"].notna()]
+        timed = quiet_or_all(self.timings)
         spread = {"speedup": geometric_mean, "speedup_low": "min", "speedup_high": "max", "forests": "size"}
         return timed.groupby("name", sort=False)["speedup"].agg(**spread).reset_index()
 
     @property
     def figures(self) -> dict[str, float]:
-        seconds = self.timings.pivot(index=["table", "depth"], columns="name", values="seconds")
-        published = seconds[list(layouts(self.largest, self.size))[:PUBLISHED_LAYOUTS]].min(axis=1)
+        seconds = quiet_or_all(self.timings).pivot(index=["table", "depth"], columns="name", values="seconds")
+        seconds = seconds.reindex(columns=[*self._published, AUTO])
+        published = seconds[self._published].min(axis=1)
         return {
             "best_published_speedup": geometric_mean(seconds[PLAIN] / published),
             "native_gain": geometric_mean(seconds[PLAIN] / seconds[PACKED]),
@@ -151,26 +159,51 @@ class Study(ForestStudy):
         }
 
     @property
+    def _published(self) -> list[str]:
+        return list(layouts(self.largest, self.size))[:PUBLISHED_LAYOUTS]
+
+    @property
+    def _gains(self) -> pd.Series:
+        """The summary's figure for each layout and contender that was timed on every forest."""
+        summary = self.summary.set_index("name")
+        return summary["speedup"][summary["forests"] == summary["forests"].max()]
+
+    @property
     def headline(self) -> str:
-        found = self.figures
-        verdict = "reaches" if found["best_published_speedup"] >= PUBLISHED_SPEEDUP else "falls short of"
-        return (
-            f"Over {len(self.subjects)} forests, the best of the published layouts is "
-            f"{found['best_published_speedup']:.2f}x as fast as a plain native tree, which {verdict} the "
-            f"published gain of about {PUBLISHED_SPEEDUP}x. The exporter's own choice is "
-            f"{found['auto_speedup']:.2f}x as fast."
-        )
+        timed, doubts = quiet(self.timings), self.timings.query("name != @PLAIN and seconds > 0")["doubt"]
+        if timed.empty:
+            return headline([], doubts)
+        gains, outside = self._gains, [one.name for one in self.outside]
+        best, ours = gains.filter(self._published).idxmax(), gains.drop(outside, errors="ignore")
+        forests = counted(len(timed[timed["name"] == PLAIN]), "forest")
+        sentences = [
+            f'Over {forests}, the fastest published layout, "{best}", is {gains[best]:.2f}x as fast as a '
+            f"plain loop over a table of nodes. {_against_published(timed[timed['name'] == best])}".strip(),
+            f'The fastest of all is "{ours.idxmax()}", at {ours.max():.2f}x.'
+            * (ours.idxmax() not in (best, AUTO)),
+        ]
+        if AUTO in gains:
+            lead = ", the fastest of all" * (ours.idxmax() == AUTO)
+            sentences.append(f'The exporter\'s own choice, "auto", gives {gains[AUTO]:.2f}x{lead}.')
+        sentences += [f"{name} gives {gains[name]:.2f}x, in batches." for name in outside if name in gains]
+        return headline(sentences, doubts)
 
     @property
     def beside_published(self) -> list[dict[str, Any]]:
         found, quoted = self.figures, f"about {PUBLISHED_SPEEDUP}x or more"
+        found["one_layout"] = self._gains.filter(self._published).max()
         rows = [
-            ("Best published layout for each forest, over plain native", "best_published_speedup", quoted),
+            ("Fastest published layout over plain native", "one_layout", quoted),
+            ("The same, chosen anew for each forest", "best_published_speedup", quoted),
             ("Optimized native over plain native", "native_gain", "no separate figure quoted"),
             ("Optimized if-else over plain if-else", "ifelse_gain", "no separate figure quoted"),
             ('layout="auto" over plain native', "auto_speedup", "not in the study"),
         ]
-        return [{"gain": text, "here": f"{found[key]:.2f}x", "published": cited} for text, key, cited in rows]
+        busy = quiet(self.timings).empty
+        return [
+            {"gain": text, "here": "no finding" if busy else f"{found[key]:.2f}x", "published": cited}
+            for text, key, cited in rows
+        ]
 
     def summary_chart(self) -> alt.LayerChart:
         title = "Speed-up over a plain native tree"
@@ -197,11 +230,21 @@ class Study(ForestStudy):
                 alt.Y("per_tree:Q", title="Nanoseconds a tree"),
                 alt.Color("name:N", sort=[PLAIN, BRANCHES, AUTO], title=None),
             )
+            .properties(width=440)
         )
 
     def size_chart(self) -> alt.LayerChart:
-        deepest = self.timings[self.timings["depth"] == max(self.size.depths)]
-        sizes = deepest.assign(kilobytes=deepest["code_bytes"] / 1000)
-        return interval_chart(
-            sizes, "kilobytes", "name", title="Code and tables, kB", color="table", log=True
-        )
+        """The largest forest's. The table of every timing has the others'."""
+        shown = self.timings.merge(pd.DataFrame([self.largest.label]))
+        sizes = shown.assign(kilobytes=shown["code_bytes"] / 1000)
+        return interval_chart(sizes, "kilobytes", "name", title="Code and tables, kB", log=True)
+
+
+def _against_published(timed: pd.DataFrame) -> str:
+    if not has_intervals(timed):
+        return ""
+    low, high = (geometric_mean(timed[f"speedup_{end}"].fillna(timed["speedup"])) for end in ("low", "high"))
+    verdict = (
+        "reaches" if low >= PUBLISHED_SPEEDUP else "falls short of" if high < PUBLISHED_SPEEDUP else "is near"
+    )
+    return f"That {verdict} the published gain of about {PUBLISHED_SPEEDUP}x."

@@ -24,12 +24,19 @@ class Scorer:
         """An entry for `measure` that scores X, in seconds per row."""
 
         def prepare() -> Built:
-            if isinstance(self._built, Exception):
-                raise self._built
-            return replace(self._built, call=partial(self._built.call, X))
+            return replace(self._ready, call=partial(self._ready.call, X))
 
         check = agrees_with(self.oracle(X), 1e-5) if self.oracle else None
         return Entry(self.name, prepare, work=X.shape[0], strict=self.strict, check=check)
+
+    def predict(self, X: Any) -> Any:
+        return self._ready.call(X)
+
+    @property
+    def _ready(self) -> Built:
+        if isinstance(self._built, Exception):
+            raise self._built
+        return self._built
 
     @cached_property
     def _built(self) -> Built | Exception:

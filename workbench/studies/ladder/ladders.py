@@ -25,7 +25,7 @@ class Size:
     n_draws: int
     repeats: int
     proof_draws: int
-    shorten: Mapping[int, int] = field(default_factory=dict)  # {6: 10}: to rung 6, a tenth of the sweeps
+    shorten: Mapping[int, int] = field(default_factory=dict)  # {5: 1, 6: 4}: to rung 5 whole, then a quarter
     peers: tuple[str, ...] | None = None  # None: all
     peer_timeout: float = 120
     memory: bool = False
@@ -61,7 +61,7 @@ BART = Ladder(
         "tiny": Size(300, 5, 5, 4, 4, 2, 2_000, {6: 2}, peers=()),
         "quick": Size(20_000, 20, 30, 40, 60, 5, 10_000, {6: 10}, peers=("dbarts", "stochtree")),
         "standard": Size(50_000, 50, 50, 100, 200, 5, 50_000, {6: 20, 12: 2}, memory=True),
-        "paper": Size(50_000, 50, 200, 200, 1000, 1, 1_000_000, peer_timeout=3600, memory=True),
+        "paper": Size(50_000, 50, 200, 200, 1000, 1, 1_000_000, {5: 1, 6: 4}, peer_timeout=3600, memory=True),
     },
     published_steps=(
         Step("1.4x", FASTER),
@@ -98,9 +98,9 @@ XBART = Ladder(
     proof_name="the largest error in the chances of the root's four outcomes",
     sizes={
         "tiny": Size(300, 5, 3, 2, 2, 2, 1_000, {1: 2}, peers=()),
-        "quick": Size(8_000, 20, 15, 2, 3, 3, 2_000, {1: 5}),
+        "quick": Size(8_000, 20, 15, 2, 3, 5, 2_000, {1: 5}),
         "standard": Size(20_000, 50, 16, 15, 25, 5, 10_000, {1: 40, 8: 10}, memory=True),
-        "paper": Size(50_000, 50, 200, 15, 25, 1, 100_000, peer_timeout=3600, memory=True),
+        "paper": Size(50_000, 50, 200, 15, 25, 1, 100_000, {1: 10}, peer_timeout=3600, memory=True),
     },
     published_steps=(
         Step("41 min to 2", FASTER),

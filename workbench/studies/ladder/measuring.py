@@ -38,10 +38,11 @@ class Climb:
     contenders: list[str]
     sweeps: dict[str, int]  # that each entry really ran
     results: Comparison
+    sha256: str | None = None  # of the table's file
 
     @property
     def data_hash(self) -> str:
-        return digest(*(array.tobytes() for array in self.problem))
+        return self.sha256 or _digest(self.problem)
 
 
 def climb(
@@ -54,6 +55,7 @@ def climb(
     seed: int = 1,
     peers: Iterable[str] | None = None,
     contenders: Iterable[str] = (),
+    resume: bool = False,
     **sizes: int | None,
 ) -> Climb:
     """`sizes` replace the scale's rows, features, n_trees, n_burn, n_draws or repeats, unless None."""
@@ -67,7 +69,7 @@ def climb(
         check_choice("peers", peer, ladder.peers)
     outsiders = load_contenders(contenders, needs="sampler")
     settings = Settings(size.n_trees, size.n_burn, size.n_draws, seed, count_threads(threads))
-    name, problem = _problem(data, target, size, seed)
+    name, problem, sha256 = _problem(data, target, size, seed)
 
     # A sampler that does much worse than predicting the mean is broken, whatever the data.
     worst = 2 * float(np.sqrt(np.mean((problem.f_test - problem.y.mean()) ** 2) + problem.y.var()))
@@ -91,18 +93,26 @@ def climb(
         for_memory[outsider.name] = (outsider.sample, replace(settings, n_burn=0, n_draws=1))
     rivals = _peer_entries(ladder, peers, problem, settings, timeout=size.peer_timeout, worst_rmse=worst)
 
-    results = measure(entries + rivals, None, threads=settings.threads, seed=seed)
+    key = (ladder.name, size, settings, _digest(problem), [outsider.version for outsider in outsiders])
+    timing: dict[str, Any] = {"threads": settings.threads, "seed": seed, "resume": key if resume else None}
+    results = measure(entries + rivals, None, **timing)
     for label, (run, asked) in for_memory.items() if size.memory else ():
         _add_memory(results[label], run, problem, asked)
     rungs, names = list(sweeps), [outsider.name for outsider in outsiders]
     peers = [entry.name for entry in rivals]
     sweeps = dict.fromkeys(results, size.n_burn + size.n_draws) | sweeps
-    return Climb(ladder, size, settings, problem, name, data in TRUTHS, rungs, peers, names, sweeps, results)
+    return Climb(
+        ladder, size, settings, problem, name, data in TRUTHS, rungs, peers, names, sweeps, results, sha256
+    )
 
 
-def _problem(data: str, target: str | None, size: Size, seed: int) -> tuple[str, Problem]:
+def _digest(problem: Problem) -> str:
+    return digest(*(array.tobytes() for array in problem))
+
+
+def _problem(data: str, target: str | None, size: Size, seed: int) -> tuple[str, Problem, str | None]:
     if data in TRUTHS:
-        return data, simulate(data, size.rows, size.features, min(size.rows, TEST_ROWS), seed)
+        return data, simulate(data, size.rows, size.features, min(size.rows, TEST_ROWS), seed), None
     table = load_table(data, target, max_rows=size.rows + min(size.rows // 4, TEST_ROWS))
     if table.n_classes or np.ptp(table.y) == 0:
         raise ValueError(
@@ -114,7 +124,7 @@ def _problem(data: str, target: str | None, size: Size, seed: int) -> tuple[str,
     medians = np.ma.median(np.ma.masked_invalid(table.X), axis=0).filled(0)
     X = np.where(np.isnan(table.X), medians, table.X).astype(np.float64)
     test, train = np.split(np.random.default_rng(seed).permutation(len(X)), [min(len(X) // 5, TEST_ROWS)])
-    return table.name, Problem(X[train], table.y[train], X[test], table.y[test])
+    return table.name, Problem(X[train], table.y[train], X[test], table.y[test]), table.sha256
 
 
 def _peer_entries(
@@ -135,7 +145,7 @@ def _peer_entries(
 
 
 def _shortened(settings: Settings, size: Size, number: int) -> Settings:
-    divisor = max((by for last, by in size.shorten.items() if number <= last), default=1)
+    divisor = next((by for last, by in sorted(size.shorten.items()) if number <= last), 1)
     sweeps = max((settings.n_burn + settings.n_draws) // divisor, 1)
     n_burn = min(round(settings.n_burn / divisor), sweeps - 1)
     return replace(settings, n_burn=n_burn, n_draws=sweeps - n_burn)

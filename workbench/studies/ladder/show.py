@@ -7,42 +7,74 @@ import pandas as pd
 
 from workbench.charts import interval_chart
 from workbench.reports import Report
+from workbench.studies import wording
 from workbench.studies.ladder.ladders import FASTER, SAME, SLOWER
 from workbench.studies.ladder.measuring import PRODUCTION, Climb
 from workbench.timing import Estimate
+from workbench.timing.noise import FEW
 from workbench.workloads import score_draws
 
 CLEAR = 1.1  # a smaller gain or loss counts as none
+LONG_RUN = 10  # seconds: one undisturbed run so long has averaged its own noise
 UNCLEAR = "too noisy to say"
+
+
+def headline(run: Climb) -> str:
+    results, first, last = run.results, run.rungs[0], run.rungs[-1]
+    sentences = []
+    if gain := results.finding(last, first).value:
+        projected = " (projected from a shorter run)" * (run.sweeps[first] < run.sweeps[PRODUCTION])
+        sentences.append(
+            f"{_problem(run)}, the {len(run.rungs) - 1} "
+            f"changes together make the sampler {wording.times(gain)} as fast as the naive one{projected}. "
+            f"{_published_gain(run)}"
+        )
+    steps = _steps(run)
+    if judged := [step for step in steps if step["holds"] is not None]:
+        best = max(judged, key=lambda step: step["gain"])
+        if best["direction"] == FASTER:
+            sentences.append(
+                f'The largest clear gain is from "{best["name"].partition(". ")[2]}": '
+                f"{wording.times(best['gain'])} over the sampler before it."
+            )
+        noisy = f"; {len(steps) - len(judged)} more are {UNCLEAR}" * (len(judged) < len(steps))
+        holding = sum(step["holds"] for step in judged)
+        sentences.append(f"{holding} of {len(judged)} changes have the effect that was published{noisy}.")
+    peer = results.fastest(run.peers)
+    rivals = {last: "the sampler with every change"}
+    rivals |= {peer: f"{peer} (the fastest peer, timed once)"} if peer else {}
+    gains = {words: results.finding(PRODUCTION, name).value for name, words in rivals.items()}
+    if said := [f"{wording.times(gain)} as fast as {words}" for words, gain in gains.items() if gain]:
+        sentences.append(f"The workbench's production kernel is {', and '.join(said)}.")
+    for name in run.contenders:
+        if gain := results.finding(name, last).value:
+            sentences.append(f"{name} is {wording.times(gain)} as fast as {rivals[last]}.")
+    # A peer's one run is told in its own sentence.
+    timed = [found for found in results.values() if found.wall]
+    doubts = [found.doubt for found in timed if not (found.name in run.peers and found.doubt == FEW)]
+    return wording.headline(sentences, doubts) or "Nothing could be timed."
+
+
+def _problem(run: Climb) -> str:
+    rows, features = run.problem.X.shape
+    return f"On {rows:,} x {features} ({run.data}) with {run.size.n_trees} trees"
+
+
+def _published_gain(run: Climb) -> str:
+    first, last = (run.ladder.published_seconds[name] for name in ("Rung 1", "Rung 13"))
+    return (
+        f"The study states {run.ladder.published_gain}x; its stated times, {first / 60:g} min and {last} s, "
+        f"give {first / last:.0f}x."
+    )
 
 
 def answer(report: Report, run: Climb) -> None:
     results, first, last = run.results, run.rungs[0], run.rungs[-1]
-    rows, features = run.problem.X.shape
-    ladder, kernel = results.speedup(last, first), results.speedup(PRODUCTION, last)
-    sentences = [
-        f"On {rows:,} x {features} ({run.data}) with {run.size.n_trees} trees, rung 13 is "
-        f"{_times(ladder)} rung 1; the published gain is {run.ladder.published_gain}x."
-    ]
-    steps = [step for step in _steps(run) if step["gain"]]
-    if steps:
-        best = max(steps, key=lambda step: step["gain"])
-        verdicts = [step["holds"] for step in steps]
-        noisy = f" ({verdicts.count(None)} {UNCLEAR})" if None in verdicts else ""
-        sentences.append(
-            f"The largest step is rung {best['name'].replace('. ', ', ', 1)} ({best['gain']:.3g}x), and "
-            f"{verdicts.count(True)} of {len(steps)} steps go the way that was published{noisy}."
-        )
-    peer = results.fastest(run.peers)
-    against_peer = results.speedup(PRODUCTION, peer)
-    versus = f", and {_times(against_peer)} {peer}, the fastest peer that ran" if peer else ""
-    sentences.append(f"The production kernel is {_times(kernel)} rung 13{versus}.")
-    sentences += [f"{name} is {_times(results.speedup(name, last))} rung 13." for name in run.contenders]
     report.answer(
-        "\n".join(sentences),
-        ladder_gain=ladder.value,
-        production_over_last_rung=kernel.value,
-        production_over_fastest_peer=against_peer.value,
+        headline(run),
+        ladder_gain=results.speedup(last, first).value,
+        production_over_last_rung=results.speedup(PRODUCTION, last).value,
+        production_over_fastest_peer=results.speedup(PRODUCTION, results.fastest(run.peers)).value,
         production_seconds=results[PRODUCTION].seconds.value,
     )
     for outcome in results.values():
@@ -64,11 +96,12 @@ def times(report: Report, run: Climb) -> None:
     table = pd.DataFrame([record for record in records if record["wall"]])
     table["label"] = [_label(run, name) for name in table["name"]]
     title = f"Seconds for {run.size.n_burn} + {run.size.n_draws} sweeps"
-    runs = f"Median of {run.size.repeats} and its 95% interval" if run.size.repeats > 1 else "One run"
+    runs = f"Median of {run.size.repeats}" if run.size.repeats > 1 else "One run"
+    runs += " and its 95% interval" * bool(table["seconds_low"].notna().any())
     report.chart(
         interval_chart(table, "seconds", "label", title=f"{title} (log scale)", color="kind", log=True),
-        f"{runs}, binning included; a peer runs once. A slow rung runs only the share of the sweeps beside "
-        "it: its time is projected, but its RMSE is that of the short run.",
+        f"{_problem(run)}. {runs}, binning included; a peer runs once. A slow rung runs only the share of "
+        "the sweeps beside it: its time is projected, but its RMSE is that of the short run.",
     )
     columns = {
         "label": "Sampler",
@@ -117,7 +150,11 @@ def steps(report: Report, run: Climb) -> None:
         }
         for step in found
     ]
-    report.table(rows, f"A step is faster or slower if it is beyond {CLEAR}x and its interval leaves out 1.")
+    report.table(
+        rows,
+        f"A step is faster or slower if it is beyond {CLEAR}x and its interval leaves out 1. With too few "
+        f"rounds for an interval, it is judged only if each run took {LONG_RUN} s or more.",
+    )
 
 
 def published(report: Report, run: Climb) -> None:
@@ -133,10 +170,10 @@ def published(report: Report, run: Climb) -> None:
                 "Published, time over rung 13's": quoted[name] / quoted["Rung 13"]
                 if name in quoted
                 else None,
-                "Here, time over rung 13's": run.results.speedup(run.rungs[-1], here).value,
+                "Here, time over rung 13's": run.results.finding(run.rungs[-1], here).value,
             }
         )
-    report.table(rows, "Quoted from the study: 50,000 x 50 and 200 trees, on an M1 Max.")
+    report.table(rows, f"Quoted: 50,000 x 50 and 200 trees, on an M1 Max. {_published_gain(run)}")
 
 
 def proofs(report: Report, run: Climb) -> None:
@@ -178,7 +215,8 @@ def _steps(run: Climb) -> list[dict[str, Any]]:
     steps = []
     for before, name, quoted in zip(run.rungs, run.rungs[1:], run.ladder.published_steps, strict=False):
         gain = run.results.speedup(name, before)
-        direction = _direction(gain)
+        is_long = all(_seconds_run(run, rung) >= LONG_RUN for rung in (name, before))
+        direction = _direction(gain, is_long and run.results.doubt(name, before) == FEW)
         holds = direction == quoted.direction if direction in (FASTER, SAME, SLOWER) else None
         steps.append(
             {"name": name, "gain": gain.value, "gain_low": gain.low, "gain_high": gain.high}
@@ -187,20 +225,19 @@ def _steps(run: Climb) -> list[dict[str, Any]]:
     return steps
 
 
-def _direction(gain: Estimate) -> str:
+def _seconds_run(run: Climb, name: str) -> float:
+    return (run.results[name].seconds.value or 0) * run.sweeps[name] / run.sweeps[PRODUCTION]
+
+
+def _direction(gain: Estimate, needs_no_interval: bool) -> str:
     if gain.value is None:
         return "not measured"
-    if 1 / CLEAR <= gain.value <= CLEAR:
-        return SAME
-    if (gain.low or gain.value) <= 1 <= (gain.high or gain.value):
+    if gain.low is None and not needs_no_interval:
         return UNCLEAR
-    return FASTER if gain.value > 1 else SLOWER
-
-
-def _times(gain: Estimate) -> str:
-    return (
-        f"{gain.value:,.{0 if gain.value >= 10 else 2}f}x as fast as" if gain.value else "not timed against"
-    )
+    low, high = gain.low or gain.value, gain.high or gain.value
+    if 1 / CLEAR <= gain.value <= CLEAR:
+        return SAME if low > CLEAR**-2 and high < CLEAR**2 else UNCLEAR
+    return UNCLEAR if low <= 1 <= high else FASTER if gain.value > 1 else SLOWER
 
 
 def _kind(run: Climb, name: str) -> str:
