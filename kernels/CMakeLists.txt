@@ -70,3 +70,10 @@ endforeach()
 
 install(DIRECTORY ../notebooks ../data DESTINATION workbench/bundled
   PATTERN .ipynb_checkpoints EXCLUDE PATTERN results EXCLUDE)
+
+# Reports name their commit, and an installed package has no repository to ask.
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/../.git)
+  execute_process(COMMAND git describe --always --abbrev=40 --exclude=* --dirty
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} OUTPUT_FILE ${CMAKE_CURRENT_BINARY_DIR}/commit.txt ERROR_QUIET)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/commit.txt DESTINATION workbench/bundled)
+endif()

@@ -57,5 +57,7 @@ def test_contenders_and_the_command_line_work_from_an_installed_wheel(tmp_path):
     fit = "run fit -p data my.csv -p target price -p scale tiny --out out"
     run(command, *fit.split(), **outside)
     assert "price" in (work / "out/report.html").read_text()
+    head = run("git", "-C", ROOT, "rev-parse", "HEAD").strip() if (ROOT / ".git").exists() else None
+    assert json.loads((work / "out/results.json").read_text())["machine"]["commit"] == head
     printed = run(command, "predict", "out/model.forest", "new.csv", **outside)
     np.testing.assert_allclose(pd.read_csv(io.StringIO(printed))["prediction"], [200, 280], atol=25)

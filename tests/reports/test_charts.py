@@ -66,3 +66,13 @@ print(to_svg(altair.Chart().mark_point()))
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert run.stderr.index("(ulimit -v) of 8.0 GB") < run.stderr.index("the work starts")
     assert "ulimit -v" in texts(run.stdout.splitlines()[-1])[0]
+
+
+def test_a_number_stands_clear_of_the_reference_line_and_the_chart_has_a_name():
+    table = pd.DataFrame({"name": ["slower", "faster"], "gain": [0.97, 1.25]})
+    root = ElementTree.fromstring(
+        to_svg(interval_chart(table, "gain", "name", reference=1, title="Speed-up"))
+    )
+    sides = {element.text: element.get("text-anchor") for element in root.iter()}
+    assert (sides["0.97"], sides["1.25"]) == ("end", "start")
+    assert "Speed-up" in root.get("aria-label")

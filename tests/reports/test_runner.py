@@ -7,13 +7,15 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
+import nbformat
 import papermill
 import psutil
 import pytest
 
 from notebook_runs import offline_page, run_tiny, write_notebook
-from workbench.reports import NotebookFailed, read_results, run_notebook
+from workbench.reports import NotebookFailed, build_site, read_results, run_notebook
 from workbench.reports.runner import deliver
 
 MARKUP = "<b>a&b</b>"
@@ -38,7 +40,7 @@ report.finish({label: label})
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -52,12 +54,23 @@ def test_a_run_leaves_a_page_its_results_and_the_notebook(tmp_path, capfd):
     notebook = write_notebook(tmp_path / "a {study}.ipynb", 'scale = "quick"\nlabel = "x"', STUDY)
     out = tmp_path / "$out {1}"
     run = run_tiny(notebook, out, label=MARKUP)
-    assert sorted(contents(out)) == ["extra.txt", "notebook.ipynb", "report.html", "results.json"]
+    assert sorted(contents(out)) == [
+        "extra.txt",
+        "figures/figure-1.svg",
+        "notebook.ipynb",
+        "report.html",
+        "results.json",
+    ]
+    assert all((out / link["href"]).is_file() for link in run.page.select("a:not([href^='#'])"))
+    assert run.page.select_one("figure svg")["aria-label"] == MARKUP
+    assert ElementTree.parse(out / run.page.figure.a["href"]).getroot().get("aria-label") == MARKUP
+    command = f"forest-workbench run notebook.ipynb -p scale tiny -p label '{MARKUP}' --out rerun"
+    assert run.page.select_one(".command").text == command
     assert run.results.figures == {"python": sys.executable, "count": 3}
     assert run.results.parameters == {"scale": "tiny", "label": MARKUP}
     assert run.rows("times") == [{MARKUP: MARKUP, "seconds": 1234.56}, {MARKUP: "other", "seconds": None}]
     assert not run.page.select("b")
-    assert [cell.text for cell in run.page.select("td")] == [MARKUP, "1,235", "other", "\N{EN DASH}"]
+    assert [cell.text for cell in run.page.select("td")] == [MARKUP, "1235", "other", "\N{EN DASH}"]
     assert len(run.page.select("h1")) == 1
     assert "report.finish" in run.page.select(".code")[-1].text
     assert "Warning: a warning" in capfd.readouterr().err.splitlines()
@@ -77,7 +90,19 @@ def test_bare_papermill_records_results_and_shows_the_answer_first(tmp_path):
         progress_bar=False,
     )
     assert read_results(tmp_path / "results" / "study").headline == "y is."
-    assert "y is." in executed.cells[-1].outputs[0].data["text/html"]
+    assert all("y is." in executed.cells[-1].outputs[end].data["text/html"] for end in (0, -1))
+
+    nbformat.write(executed, tmp_path / "executed.ipynb")
+    (link,) = offline_page(build_site(tmp_path)).select("article h2 a")
+    page = offline_page(tmp_path / link["href"])
+    assert [answer.text for answer in page.select(".answer")] == ["y is."] and page.select("figure svg")
+    assert "run executed.ipynb -p label y " in page.select_one(".command").text
+    (tmp_path / "executed.ipynb").unlink()
+    with (
+        pytest.warns(UserWarning, match="results.json is left out"),
+        pytest.raises(ValueError, match="no rep"),
+    ):
+        build_site(tmp_path)
 
 
 def test_any_notebook_gets_an_offline_page(tmp_path):
@@ -139,14 +164,24 @@ def test_a_full_disk_keeps_every_earlier_file(earlier, monkeypatch):
     assert contents(earlier) == before
 
 
-def test_results_of_version_1_still_read(tmp_path):
-    saved = Path(__file__).with_name("results-v1.json")
+def test_only_the_earlier_reports_own_figures_are_removed(tmp_path):
+    names = [f"figures/figure-{number}.svg" for number in (1, 2, 3)]
+    page = "".join(f'<a href="{name}">' for name in names[:2]).encode()
+    deliver(dict.fromkeys(names, b"old") | {"report.html": page}, tmp_path)
+    deliver({names[0]: b"new", "report.html": b""}, tmp_path)
+    assert contents(tmp_path) == {names[0]: b"new", names[2]: b"old", "report.html": b""}
+
+
+@pytest.mark.parametrize(("version", "resolved"), [(1, {}), (2, {"repeats": 3})])
+def test_results_of_each_version_still_read(tmp_path, version, resolved):
+    saved = Path(__file__).with_name(f"results-v{version}.json")
     results = read_results(saved)
+    assert results.resolved == resolved
     assert results.figures == {"seconds": 2.0}
     assert results.tables["times"]["keys"] == ["name"]
     document = json.loads(saved.read_text())
     for change, fault in [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"tables": []}, "wrong type"),
         ({"format": 1}, "another"),
     ]:

@@ -1,30 +1,35 @@
 """Adds tooltips, zoom and legends that select to any Vega-Lite specification."""
 
 import copy
-import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
 Spec = dict[str, Any]
 _GROUPS = ("concat", "hconcat", "vconcat")
+_FACETS = {"facet", "row", "column"}
+_PATHS = ("line", "area", "trail")
+_COMPOSITES = ("boxplot", "errorbar", "errorband")  # these have tooltips, and take no selections
 _FAINT = 0.08
-# A bare wheel goes on scrolling the notebook.
-_WHEEL = "wheel![event.ctrlKey || event.metaKey]"
-_COLOR_CHANNELS = ("color", "fill", "stroke")
+_WHEEL = "wheel![event.ctrlKey || event.metaKey]"  # a bare wheel goes on scrolling the notebook
 
 
 def interactive_spec(spec: Spec) -> Spec:
     """A copy to explore. A chart that has selections of its own gets only tooltips."""
     spec = copy.deepcopy(spec)
-    views, numbers = list(_views(spec)), itertools.count()
+    views = list(_views(spec))
     marks = [mark for view in views for mark in view]
     is_custom = any("select" in item for part in [spec, *marks] for item in part.get("params", ()))
-    for mark in marks:
-        _add_tooltip(mark)
+    inputs = [item["name"] for item in spec.get("params", ()) if "bind" in item]
+    for number, view in enumerate(views):
+        _add_tooltips(view)
+        if not is_custom:
+            _add_zoom(view, f"zoom_{number}", inputs)
     if not is_custom:
-        for view in views:
-            _add_zoom(view, f"zoom_{next(numbers)}")
         _add_legend_choice(marks)
+    for mark in marks:
+        if mark["mark"]["type"] in _PATHS and "tooltip" in mark["encoding"] and not is_custom:
+            _move_tooltip_to_points(mark)
     return spec
 
 
@@ -44,40 +49,60 @@ def _marks(spec: Spec, inherited: Spec) -> Iterator[Spec]:
     if "mark" in spec:
         spec["encoding"] = encoding
         spec["mark"] = {"type": spec["mark"]} if isinstance(spec["mark"], str) else spec["mark"]
-        if spec["mark"]["type"] not in ("boxplot", "errorbar", "errorband"):  # these take no selections
+        if spec["mark"]["type"] not in _COMPOSITES:
             yield spec
     for layer in spec.get("layer", ()):
         yield from _marks(layer, encoding)
 
 
-def _add_tooltip(mark: Spec) -> None:
-    """What the axes and the colour say of the point. Vega-Lite's own would paste titles into code."""
-    encoding = mark["encoding"]
-    if "tooltip" in encoding or "tooltip" in mark["mark"]:
-        return
-    lines: dict[str, Spec] = {}
-    for channel in ("x", "x2", "y", "y2", *_COLOR_CHANNELS, "shape", "detail"):
-        shown = encoding.get(channel)
-        if not isinstance(shown, dict) or not isinstance(shown.get("field"), str):
+def _add_tooltips(view: list[Spec]) -> None:
+    """Marks of the same rows share their lines, so a point also tells the ends of its interval."""
+    shared: dict[str, dict[str, Spec]] = {}
+    plain = []
+    for mark in view:
+        shown = [item for item in mark["encoding"].values() if isinstance(item, dict)]
+        if "tooltip" in mark["encoding"] or "tooltip" in mark["mark"]:
             continue
-        if shown.keys() & {"bin", "timeUnit"}:
-            return
-        axis = encoding.get(channel.removesuffix("2"), shown)
-        title = axis["title"] if isinstance(axis.get("title"), str) else axis.get("field", channel)
-        end = ", to" if channel.endswith("2") else ", from" if f"{channel}2" in encoding else ""
-        line = {key: shown[key] for key in ("field", "aggregate") if key in shown}
-        line |= {
-            "type": axis.get("type", "nominal"),
-            "title": " ".join(title.replace("\\", "/").split()) + end,
-        }
-        lines.setdefault(
-            shown["field"], line | ({"format": ".5~r"} if line["type"] == "quantitative" else {})
-        )
-    if lines:
-        encoding["tooltip"] = list(lines.values())
+        if any(item.keys() & {"bin", "timeUnit", "aggregate"} for item in shown):
+            mark["mark"]["tooltip"] = mark["mark"]["type"] not in _PATHS
+            continue
+        lines = shared.setdefault(repr([mark.get("data"), mark.get("transform")]), {})
+        lines |= {line["field"]: line for line in _lines(mark["encoding"]) if line["field"] not in lines}
+        plain.append((mark, lines))
+    for mark, lines in plain:
+        if lines:
+            mark["encoding"]["tooltip"] = list(lines.values())
 
 
-def _add_zoom(view: list[Spec], name: str) -> None:
+def _lines(encoding: Spec) -> Iterator[Spec]:
+    for channel in ("x", "x2", "y", "y2", "color", "fill", "stroke", "shape", "detail"):
+        shown = encoding.get(channel)
+        if isinstance(shown, dict) and isinstance(shown.get("field"), str):
+            axis = encoding.get(channel.removesuffix("2"), shown)
+            title = axis["title"] if isinstance(axis.get("title"), str) else axis.get("field", channel)
+            title += ", to" if channel.endswith("2") else ", from" if f"{channel}2" in encoding else ""
+            line = {"field": shown["field"], "type": axis.get("type", "nominal")}
+            line["title"] = re.sub(r'[\s\\"]+', " ", title)  # Vega-Lite pastes it into code
+            if line["type"] == "temporal" and axis.get("scale", {}).get("type") == "utc":
+                line["timeUnit"] = "utcyearmonthdatehoursminutes"
+            yield line | ({"format": ".6~r"} if line["type"] == "quantitative" else {})
+
+
+def _move_tooltip_to_points(path: Spec) -> None:
+    """Anywhere along a line or a band, Vega would tell of its first point. So a line gets unseen points."""
+    encoding = path["encoding"]
+    tooltip = encoding.pop("tooltip")
+    if path["mark"]["type"] == "area" or encoding.keys() & _FACETS:
+        return
+    place = {key: encoding[key] for key in ("x", "y", "xOffset", "yOffset") if key in encoding}
+    points = {"mark": {"type": "circle", "size": 200, "opacity": 0}, "encoding": place | {"tooltip": tooltip}}
+    line = {key: path.pop(key) for key in ("mark", "encoding", "params") if key in path}
+    path["layer"] = [line, points]
+
+
+def _add_zoom(view: list[Spec], name: str, inputs: list[str]) -> None:
+    """A double click resets it, as does a new choice in any of the chart's `inputs`."""
+
     def is_continuous(shown: Spec) -> bool:
         is_plain = "field" in shown and not shown.keys() & {"bin", "aggregate", "timeUnit"}
         return is_plain and shown.get("type") in ("quantitative", "temporal")
@@ -85,10 +110,10 @@ def _add_zoom(view: list[Spec], name: str) -> None:
     axes = [[key for key in ("x", "y") if is_continuous(mark["encoding"].get(key, {}))] for mark in view]
     if any(axes):
         channels = max(axes, key=len)
-        select = {"type": "interval", "encodings": channels, "zoom": _WHEEL}
-        view[axes.index(channels)].setdefault("params", []).append(
-            {"name": name, "select": select, "bind": "scales"}
-        )
+        resets = [{"source": "view", "type": "dblclick"}, *({"signal": name} for name in inputs)]
+        select = {"type": "interval", "encodings": channels, "zoom": _WHEEL, "clear": resets}
+        zoom = {"name": name, "select": select, "bind": "scales"}
+        view[axes.index(channels)].setdefault("params", []).append(zoom)
 
 
 def _add_legend_choice(marks: list[Spec]) -> None:

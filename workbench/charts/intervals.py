@@ -19,9 +19,36 @@ def interval_chart(
     reference: float | None = None,
     number_format: str = ".3~r",
 ) -> alt.LayerChart:
-    """A dot for each row, in the table's order, with a line from `value`_low to `value`_high if present.
+    """A dot for each row, in the table's order, with a line for its interval.
 
-    Rows that share a `label` are set apart by `color`. `reference` draws a dashed line, such as at 1x.
+    Parameters
+    ----------
+    table : DataFrame
+    value : str
+        The column of estimates. The columns VALUE_low and VALUE_high, if present, are the interval.
+    label : str
+        The column that names each line.
+    title : str, optional
+        Of the axis.
+    color : str, optional
+        The column that sets apart rows with the same label.
+    log : bool, default False
+        A logarithmic axis, which leaves out values that are not positive.
+    reference : float, optional
+        Draw a dashed line there, such as at 1x.
+    number_format : str
+        Of the number beside each dot, in d3's notation.
+
+    Returns
+    -------
+    altair.LayerChart
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from workbench.charts import interval_chart
+    >>> gains = pd.DataFrame({"name": ["a", "b"], "gain": [2.0, 0.9], "gain_low": [1.8, 0.7]})
+    >>> chart = interval_chart(gains, "gain", "name", reference=1)  # end a cell with it
     """
     shown = table[table[value].notna()]
     if log:
@@ -48,14 +75,44 @@ def interval_chart(
     def along(field: str) -> alt.X:
         return alt.X(f"{field}:Q", scale=scale, title=title)
 
+    # A number stands on the side away from the reference line, so that the line never crosses it.
+    is_short = "false" if reference is None else f"datum.high < {float(reference)}"
+    text = alt.Text("value:Q", format=number_format)
     layers = [
         base.mark_rule(strokeWidth=2).encode(along("low"), x2="high:Q"),
         base.mark_point().encode(along("value")),
-        base.mark_text(align="left", dx=8).encode(
-            along("high"), text=alt.Text("value:Q", format=number_format)
-        ),
+        base.transform_calculate(end=f"{is_short} ? datum.low : datum.high")
+        .mark_text(align=alt.expr(f"{is_short} ? 'right' : 'left'"), dx=alt.expr(f"{is_short} ? -8 : 8"))
+        .encode(along("end"), text=text),
     ]
     if reference is not None:
-        line = alt.Chart(pd.DataFrame({"value": [reference]})).mark_rule(strokeDash=[4, 4], color="gray")
-        layers.insert(0, line.encode(along("value")))
+        layers.insert(0, reference_line(x=reference))
     return alt.LayerChart(layer=layers, width=440, height=alt.Step(14 if crowded else 24))
+
+
+def reference_line(x: float | None = None, y: float | None = None) -> alt.Chart:
+    """A dashed line across a chart, such as at 1x or at the nominal coverage. The axis grows to hold it.
+
+    Parameters
+    ----------
+    x, y : float
+        Give one: `x` for an upright line, `y` for a level one.
+
+    Returns
+    -------
+    altair.Chart
+        Put it first in a layer, so that it lies behind the marks.
+
+    Examples
+    --------
+    >>> import altair as alt, pandas as pd
+    >>> from workbench.charts import reference_line
+    >>> gains = pd.DataFrame({"trees": [10, 100], "gain": [1.5, 3.0]})
+    >>> chart = reference_line(y=1) + alt.Chart(gains).mark_line().encode(x="trees", y="gain")
+    """
+    place: dict[str, Any] = {
+        key: alt.datum(float(at)) for key, at in {"x": x, "y": y}.items() if at is not None
+    }
+    if len(place) != 1:
+        raise ValueError("Give either x or y.")
+    return alt.Chart(pd.DataFrame({"line": [0]})).mark_rule(strokeDash=[4, 4], color="gray").encode(**place)

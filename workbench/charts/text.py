@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 # What XML cannot hold, and the two line separators that end a string in Vega's expressions.
@@ -12,6 +13,7 @@ _INHERITED = re.compile(
     "|__(proto|(define|lookup)[GS]etter)__"
 )
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")  # of UTF-16, such as emoji
+_UNTITLED = ("data", "datasets", "config", "transform", "x2", "y2", "text", "detail", "tooltip", "sort")
 
 
 def drawable_text(text: str) -> str:
@@ -46,3 +48,18 @@ def drawable(chart: Any) -> Any:
     spec = chart.to_dict(validate=False)
     cleaned = drawable_spec(spec)
     return chart if cleaned == spec else type(chart).from_dict(cleaned)
+
+
+def accessible_name(spec: dict[str, Any]) -> str:
+    """The chart's description, or else what its titles say."""
+
+    def titles(part: Any) -> Iterator[str]:
+        if isinstance(part, list):
+            yield from (title for item in part for title in titles(item))
+        elif isinstance(part, dict):
+            if isinstance(title := part.get("title", part.get("field")), str):
+                yield title
+            yield from titles([item for key, item in part.items() if key not in _UNTITLED])
+
+    named = ", ".join(dict.fromkeys(titles(spec)))
+    return drawable_text(spec.get("description") or (f"A chart of {named}" if named else "A chart"))

@@ -13,7 +13,7 @@ from altair.utils.mimebundle import spec_to_mimebundle
 
 from forest_kernels.cores import address_space_limit
 from workbench.charts.interactive import interactive_spec
-from workbench.charts.text import drawable_spec
+from workbench.charts.text import accessible_name, drawable_spec
 from workbench.frontend import in_notebook
 
 # Distinct under the common kinds of colour blindness.
@@ -90,10 +90,10 @@ def to_svg(chart: Any) -> str:
     return _render(chart.to_dict())
 
 
-def chart_bundle(chart: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def chart_bundle(chart: Any, name: str = "") -> tuple[dict[str, Any], dict[str, Any]]:
     """The data and the metadata of a notebook's output."""
     use_theme()
-    bundle = _bundle(chart.to_dict())
+    bundle = _bundle(chart.to_dict() | ({"description": name} if name else {}))
     return bundle if isinstance(bundle, tuple) else (bundle, {})
 
 
@@ -102,7 +102,7 @@ def _bundle(spec: dict[str, Any]) -> Any:
     image = {"image/svg+xml": _render(spec)}
     if not in_notebook():
         return image
-    live = interactive_spec(drawable_spec(spec))
+    live = interactive_spec(drawable_spec(spec | {"description": accessible_name(spec)}))
     live.pop("$schema", None)
     live |= {key: _recolored(part) for key, part in live.items() if key != "datasets"}
     live["background"] = "transparent"
@@ -124,7 +124,7 @@ def _render(spec: dict[str, Any]) -> str:
     bundle = spec_to_mimebundle(
         drawable_spec(spec), "svg", "vega-lite", vegalite_version=alt.VEGALITE_VERSION
     )
-    return _slimmed(bundle["image/svg+xml"])
+    return _slimmed(bundle["image/svg+xml"], accessible_name(spec))
 
 
 @functools.cache
@@ -142,7 +142,7 @@ def _renderer_starts() -> bool:
     return False
 
 
-def _slimmed(svg: str) -> str:
+def _slimmed(svg: str, label: str) -> str:
     """Reports get committed, and half of Vega's SVG is hooks for scripts and digits below a pixel."""
     root = ElementTree.fromstring(svg)
     for element in root.iter():
@@ -152,5 +152,5 @@ def _slimmed(svg: str) -> str:
             for name, value in element.items()
             if name not in ("class", "role", "pointer-events") and not name.startswith("aria-")
         }
-    root.attrib |= {"xmlns": "http://www.w3.org/2000/svg", "role": "img"}
+    root.attrib |= {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "aria-label": label}
     return ElementTree.tostring(root, encoding="unicode")

@@ -14,20 +14,21 @@ from workbench.reports.parameters import convert_parameters, declared_parameters
 from workbench.reports.results import read_results
 from workbench.tables.labels import suggestion
 
-PAGE = "report.html"
+PAGE, EXECUTED = "report.html", "notebook.ipynb"
+FIGURE, FIGURE_PATTERN = "figures/figure-{}.svg", r"figures/figure-\d+\.svg"
 
 
-def bundled_notebooks() -> dict[str, Path]:
-    """By name, `fit` first."""
+def bundled_notebooks(tutorials: bool = False) -> dict[str, Path]:
+    """By name, `fit` first. The tutorials, whose names start with a number, make no reports."""
     paths = sorted(bundled_folder("notebooks").glob("*.ipynb"), key=lambda path: (path.stem != "fit", path))
-    return {path.stem: path for path in paths}
+    return {path.stem: path for path in paths if tutorials or not path.stem[0].isdigit()}
 
 
 def read_notebook(notebook: str | os.PathLike[str], folder: Path = Path()) -> tuple[str, Any]:
     """The name and content of a notebook file, or else of the bundled notebook of that name."""
     import nbformat
 
-    path, bundled = folder / Path(notebook).expanduser(), bundled_notebooks()
+    path, bundled = folder / Path(notebook).expanduser(), bundled_notebooks(tutorials=True)
     if not path.is_file():
         if notebook not in bundled:
             raise FileNotFoundError(

@@ -1,6 +1,7 @@
 """HTML from the templates. Everything that goes in is escaped."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,10 +41,15 @@ def describe_machine(machine: Mapping[str, Any]) -> str:
     )
 
 
+def _svg_width(svg: str) -> str:
+    found = re.match(r'<svg[^>]*\swidth="(\d+)', svg)
+    return found[1] if found else "0"
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("workbench.reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters |= {"machine": describe_machine, "number": number}
+_TEMPLATES.filters |= {"machine": describe_machine, "number": number, "svg_width": _svg_width}
 
 
 def page(template: str, **values: Any) -> str:
@@ -72,8 +78,10 @@ def record_html(results: Results) -> str:
     commit = machine.get("commit") and machine["commit"][:12] + (
         " with changes" if machine.get("dirty") else ""
     )
+    values = plain(results.parameters) | results.resolved
     facts = results.details | {
-        "Parameters": ", ".join(f"{name}={value!r}" for name, value in plain(results.parameters).items()),
+        "Parameters": ", ".join(f"{name}={value!r}" for name, value in values.items() if value is not None),
+        "Not set": ", ".join(name for name, value in values.items() if value is None),
         "Processor": f"{machine['cpu']}, {machine['cores']} usable cores",
         "Instruction set": f"{machine['isa']} (available: {', '.join(machine['isa_available'])})",
         "System": f"{machine['os']}, Python {machine['python']}, {machine['compiler']}",

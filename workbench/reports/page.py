@@ -1,5 +1,6 @@
 """An executed notebook as one HTML file that loads nothing else."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ import nbformat
 from nbconvert.filters import markdown2html_mistune, strip_ansi
 
 from workbench.reports import markup
+from workbench.reports.jobs import FIGURE, FIGURE_PATTERN
+from workbench.reports.rerun import rerun_command
 from workbench.reports.results import Results
 
 
@@ -33,7 +36,16 @@ def recorded_run(path: Path) -> RecordedRun | None:
     return None
 
 
-def render_page(notebook: Any, results: Results, files: Sequence[str]) -> str:
+def figure_files(notebook: Any) -> dict[str, str]:
+    """Each chart's SVG, by the name of its own file."""
+    contents = (_content(output) for cell in notebook.cells for output in cell.get("outputs", ()))
+    charts = [content for kind, content in contents if kind == "svg"]
+    return {FIGURE.format(number): svg for number, svg in enumerate(charts, 1)}
+
+
+def render_page(notebook: Any, results: Results, source: str, files: Sequence[str] = ()) -> str:
+    """`source` is the executed notebook's file, and `files` are the others beside the page."""
+    figures = {svg: name for name, svg in figure_files(notebook).items() if name in files}
     cells = []
     for cell in notebook.cells:
         if "instructions" in cell.metadata.get("tags", ()):  # for whoever edits the notebook
@@ -45,7 +57,15 @@ def render_page(notebook: Any, results: Results, files: Sequence[str]) -> str:
         elif cell.cell_type == "code":
             shown = [output for output in cell.outputs if _belongs_on_page(output)]
             cells.append({"code": cell.source, "outputs": [_content(output) for output in shown]})
-    return markup.page("report.html", title=results.question, results=results, cells=cells, files=files)
+    return markup.page(
+        "report.html",
+        title=results.question,
+        results=results,
+        cells=cells,
+        figures=figures,
+        files=sorted(name for name in [source, *files] if not re.fullmatch(FIGURE_PATTERN, name)),
+        command=rerun_command(notebook, results, source),
+    )
 
 
 def is_opening(output: Any) -> bool:

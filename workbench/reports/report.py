@@ -4,7 +4,7 @@ import dataclasses
 import os
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,8 @@ from workbench.files import replacing
 from workbench.frontend import current_shell, in_notebook, under_runner
 from workbench.reports import markup, messages
 from workbench.reports.models import MODEL, keep_other_model
-from workbench.reports.parameters import check_scale
+from workbench.reports.parameters import check_choice, check_scale
+from workbench.reports.rerun import software_versions
 from workbench.reports.results import FILE, OUT_VARIABLE, Results, plain
 from workbench.reports.staleness import Watcher
 from workbench.timing import machine_record
@@ -137,8 +138,11 @@ class Report:
         self._saved_model = True
         if notice:
             self.note(notice, warning=True)
-        place, folder = (MODEL, "that folder") if under_runner() else (str(path), "this notebook's folder")
-        self.note(f"The model is saved as {self.where(MODEL)}{replaces}. From {folder}:")
+        place = MODEL if under_runner() else str(path)
+        if under_runner():  # the page may be published without the model
+            self.note(f"Running this report saves the model in its output folder, as {MODEL}. From there:")
+        else:
+            self.note(f"The model is saved as {path}{replaces}. From this notebook's folder:")
         usage = (
             f"forest-workbench predict {shlex.quote(place)} new.csv  # in a terminal\n"
             f"model = workbench.load({place!r})  # in Python, after import workbench"
@@ -203,9 +207,10 @@ class Report:
         ----------
         chart : altair.Chart
         caption : str, optional
+            It is also the chart's name for a screen reader.
         """
         # display(chart) would print a faulty chart's error and carry on.
-        data, metadata = chart_bundle(chart)
+        data, metadata = chart_bundle(chart, caption)
         display(data | {"text/plain": caption or "A chart"}, metadata=metadata, raw=True)
         if caption:
             _show(markup.part("caption", caption), caption)
@@ -225,6 +230,30 @@ class Report:
         if absent := [key for key in keys if rows and not any(key in row for row in rows)]:
             raise ValueError(f"keys: table {name!r} has no column {absent[0]!r}.")
         self.results.tables[name] = {"keys": list(keys), "rows": rows}
+
+    def resolved(self, **values: Any) -> None:
+        """Record the values that parameters really took, where the notebook left them open.
+
+        Parameters
+        ----------
+        **values
+            By the parameter's name, such as n_trees=200 for one that was None.
+        """
+        for name in values:
+            check_choice("A resolved parameter", name, self.results.parameters)
+        self.results.resolved |= plain(values)
+
+    def used(self, programs: Iterable[str] = (), r_packages: Iterable[str] = ()) -> None:
+        """Record the versions of software from outside Python. Any that is not installed is left out.
+
+        Parameters
+        ----------
+        programs : list of str, optional
+            Commands that take --version, such as "qemu-aarch64".
+        r_packages : list of str, optional
+            Such as "dbarts". R's own version comes with them.
+        """
+        self.results.machine["packages"] |= software_versions(programs, r_packages)
 
     def finish(self, details: dict[str, Any] | None = None) -> None:
         """Write results.json, and show what it takes to rerun this, and then the answer.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 FILE = "results.json"
-FORMAT, VERSION = "forest-workbench results", 1
+FORMAT, VERSION = "forest-workbench results", 2
 OUT_VARIABLE = "FOREST_WORKBENCH_OUT"
 
 
@@ -26,6 +26,7 @@ class Results:
     seconds: float = 0.0
     fingerprint: str | None = None  # of everything that a resumed run must share with this one
     tables: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    resolved: dict[str, Any] = dataclasses.field(default_factory=dict)  # what parameters left open came to
 
     def to_json(self) -> str:
         document = {"format": FORMAT, "version": VERSION} | plain(vars(self))
@@ -58,8 +59,8 @@ def read_results(path: str | os.PathLike[str]) -> Results:
     Returns
     -------
     Results
-        With the attributes `question`, `headline`, `figures`, `parameters`, `machine` and `tables`.
-        ``pandas.DataFrame(results.tables[name]["rows"])`` is a recorded table.
+        With the attributes `question`, `headline`, `figures`, `parameters`, `resolved`, `machine` and
+        `tables`. ``pandas.DataFrame(results.tables[name]["rows"])`` is a recorded table.
 
     See Also
     --------
@@ -76,6 +77,8 @@ def parse_results(text: str | bytes, path: Path) -> Results:
             raise ValueError("it is another program's file")
         if document["version"] > VERSION:
             raise ValueError(f"its version is {document['version']}; upgrade forest-workbench to read it")
+        if document["version"] == 1:
+            document["resolved"] = {}
         results = Results(**{field.name: document[field.name] for field in dataclasses.fields(Results)})
         _check_types(results)
     except (ValueError, KeyError, TypeError) as error:

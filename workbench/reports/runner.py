@@ -13,7 +13,7 @@ from typing import Any
 
 from forest_kernels.cores import address_space_limit
 from workbench.files import replacing
-from workbench.reports.jobs import PAGE, Job, plan_job, read_notebook
+from workbench.reports.jobs import EXECUTED, FIGURE_PATTERN, PAGE, Job, plan_job, read_notebook
 from workbench.reports.models import MODEL, keep_other_model
 from workbench.reports.results import FILE, Results, parse_results, read_results
 
@@ -32,7 +32,7 @@ class NotebookFailed(RuntimeError):
 def run_notebook(
     notebook: str | os.PathLike[str], out: str | os.PathLike[str], parameters: Mapping[str, Any] | None = None
 ) -> Path:
-    """Run a notebook into report.html, notebook.ipynb and results.json, as `forest-workbench run` does.
+    """Run a notebook into report.html, with its results and figures, as `forest-workbench run` does.
 
     Parameters
     ----------
@@ -95,10 +95,10 @@ def keep_failure(failure: NotebookFailed, out: Path) -> NotebookFailed:
 
 
 def deliver(files: Files, out: Path) -> Path:
-    if MODEL in files and (notice := keep_other_model(out, parse_results(files[FILE], out).parameters)):
-        warnings.warn(notice, stacklevel=2)
+    earlier_page = (out / PAGE).read_text("utf-8", "replace") if (out / PAGE).is_file() else ""
     write_files(files, out)
-    (out / FAILED).unlink(missing_ok=True)
+    for name in {FAILED, *re.findall(f'href="({FIGURE_PATTERN})"', earlier_page)} - files.keys():
+        (out / name).unlink(missing_ok=True)
     return out / PAGE
 
 
@@ -108,13 +108,15 @@ def write_files(files: Files, out: Path) -> None:
         for name in sorted(files, key=lambda name: name != FILE):
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             drafts.enter_context(replacing(out / name)).write_bytes(files[name])
+        if MODEL in files and (notice := keep_other_model(out, parse_results(files[FILE], out).parameters)):
+            warnings.warn(notice, stacklevel=2)
 
 
 def _produce(job: Job) -> Files:
     """Run the job in a scratch folder, and return the files of its report."""
     import nbformat
 
-    from workbench.reports.page import render_page
+    from workbench.reports.page import figure_files, render_page
 
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
@@ -126,9 +128,12 @@ def _produce(job: Job) -> Files:
     results.notebook, results.fingerprint = job.name, job.fingerprint
     results.parameters |= job.parameters
     results.seconds = results.seconds or time.perf_counter() - started
-    files |= {FILE: results.to_json().encode(), "notebook.ipynb": nbformat.writes(notebook).encode()}
-    linked = sorted(name for name in files if not name.endswith(".forest"))  # models are seldom published
-    return files | {PAGE: render_page(notebook, results, linked).encode()}
+    files |= {FILE: results.to_json().encode()} | {
+        name: svg.encode() for name, svg in figure_files(notebook).items()
+    }
+    linked = [name for name in files if not name.endswith(".forest")]  # models are seldom published
+    page = render_page(notebook, results, EXECUTED, linked)
+    return files | {EXECUTED: nbformat.writes(notebook).encode(), PAGE: page.encode()}
 
 
 def _execute(job: Job, out: Path) -> Any:

@@ -1,19 +1,22 @@
 """An index page over the reports below a folder, which makes the folder a static site."""
 
 import dataclasses
+import json
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.files import replacing
 from workbench.reports import markup
-from workbench.reports.jobs import PAGE
+from workbench.reports.jobs import EXECUTED, PAGE
 from workbench.reports.results import FILE, Results, parse_results, read_results
 from workbench.reports.runner import FAILED
 
 _GENERATOR = b'<meta name="generator" content="Forest Workbench">'
+_TARGET_COLUMNS = ("name", "value", "unit", "at_least", "at_most", "verdict", "note")
 
 
 class _Entry(NamedTuple):
@@ -40,6 +43,7 @@ def find_results(folder: Path) -> dict[str, Results]:
 def build_site(folder: str | os.PathLike[str], title: str = "Forest Workbench reports") -> Path:
     """Write index.html, with the question, answer, machine and date of each report below a folder.
 
+    Each report gets a link back to it, and benchmark results in FOLDER/bench are listed.
     A notebook there that bare papermill or JupyterLab ran to its end gets a page too, NAME.html beside
     NAME.ipynb. A warning names each run that is left out.
 
@@ -66,7 +70,7 @@ def build_site(folder: str | os.PathLike[str], title: str = "Forest Workbench re
         if any(entry.results == dataclasses.replace(results, tables={}) for entry in reports):
             continue
         # `run` leaves a fingerprint. Without one, a later run by hand has outdated that page.
-        is_outdated = results.fingerprint is None and (folder / place / "notebook.ipynb").exists()
+        is_outdated = results.fingerprint is None and (folder / place / EXECUTED).exists()
         if (folder / place / PAGE).is_file() and not is_outdated:
             stale = (folder / place / FAILED).exists()
             reports.append(_Entry(place, f"{place}/{PAGE}", f"{place}/{FILE}", results, stale))
@@ -78,7 +82,11 @@ def build_site(folder: str | os.PathLike[str], title: str = "Forest Workbench re
     index = folder / "index.html"
     if _is_foreign(index):
         raise ValueError(f"{index} was not made by forest-workbench. Move it away, or choose another folder.")
-    _write(index, markup.page("index.html", title=title, reports=reports))
+    _write(
+        index, markup.page("index.html", title=title, reports=reports, suites=list(_speed_targets(folder)))
+    )
+    for entry in reports:
+        _link_to_index(folder / entry.page, index)
     (folder / ".nojekyll").touch()  # or GitHub Pages would hide folders whose names start with _
     return index
 
@@ -87,7 +95,7 @@ def _executed_notebooks(folder: Path) -> Iterator[_Entry]:
     """Makes the page of each notebook that has the record of a finished run, and no page from `run`."""
     for path in sorted(folder.rglob("*.ipynb")):
         place, page = path.relative_to(folder), path.with_suffix(".html")
-        is_ours = path.name == FAILED or (path.name == "notebook.ipynb" and path.with_name(PAGE).exists())
+        is_ours = path.name == FAILED or (path.name == EXECUTED and path.with_name(PAGE).exists())
         if is_ours or any(part.startswith(".") for part in place.parts):  # such as JupyterLab's checkpoints
             continue
         from workbench.reports.page import recorded_run, render_page
@@ -101,10 +109,40 @@ def _executed_notebooks(folder: Path) -> Iterator[_Entry]:
         except ValueError as error:
             _leave_out(path, str(error).rstrip("."))
             continue
-        _write(page, render_page(run.notebook, results, [path.name]))
+        _write(page, render_page(run.notebook, results, path.name))
         yield _Entry(
             place.with_suffix("").as_posix(), place.with_suffix(".html").as_posix(), str(place), results
         )
+
+
+def _speed_targets(folder: Path) -> Iterator[dict[str, Any]]:
+    """The results of `python -m workbench.bench --out FOLDER/bench`."""
+    for path in sorted(folder.glob("bench/*.json")):
+        try:
+            saved = json.loads(path.read_bytes())
+            targets = [
+                {key.replace("_", " "): target[key] for key in _TARGET_COLUMNS} for target in saved["targets"]
+            ]
+            if targets and not saved["tiny"]:
+                met = sum(target["verdict"] == "met" for target in targets)
+                title = f"{saved['suite']}: {met} of {len(targets)} met"
+                table = markup.table_html(targets)
+                yield {
+                    "title": title,
+                    "table": table,
+                    "machine": saved["machine"],
+                    "raw": f"bench/{path.name}",
+                }
+        except (ValueError, KeyError, TypeError):
+            _leave_out(path, "it is not a benchmark's results")
+
+
+def _link_to_index(page: Path, index: Path) -> None:
+    """A page has an empty place for this, since a report need not be part of a site."""
+    html = page.read_text(encoding="utf-8")
+    link = f'<a href="{os.path.relpath(index, page.parent)}">All reports</a>'
+    if (linked := re.sub(r'(?<=<span id="index">).*?(?=</span>)', link, html, count=1)) != html:
+        _write(page, linked)
 
 
 def _leave_out(path: Path, reason: str) -> None:

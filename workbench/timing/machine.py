@@ -12,6 +12,7 @@ import psutil
 
 from forest_kernels import isa
 from forest_kernels.cores import usable_cores
+from workbench.bundled_files import built_from
 
 PACKAGES = (
     *("forest-workbench", "numpy", "numba", "pandas", "scipy", "scikit-learn"),
@@ -63,7 +64,7 @@ def _checkout() -> dict[str, Any]:
     # An installed wheel may lie inside somebody else's repository.
     commit = _output("git", "-C", root, "rev-parse", "HEAD") if (root / ".git").exists() else None
     if commit is None:
-        return {"commit": None, "dirty": None}
+        return built_from()
     changes = _output("git", "--no-optional-locks", "-C", root, "status", "--porcelain", "--", ":!reports")
     return {"commit": commit, "dirty": bool(changes)}
 
