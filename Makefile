@@ -28,7 +28,7 @@ lint: setup
 	$(BIN)/nbstripout --verify --keep-id notebooks/*.ipynb
 
 lab: setup
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab notebooks/00_start_here.ipynb
 
 reports: setup
 	$(BIN)/forest-workbench run-all --scale quick --out reports/runs

@@ -111,7 +111,11 @@ def test_export_passes_its_options_on(cli, tmp_path):
 
 def test_init_overwrites_nothing(cli, tmp_path):
     cli("init mine")
-    assert {path.stem for path in (tmp_path / "mine").iterdir()} == jobs.bundled_notebooks().keys()
+    assert {path.stem for path in (tmp_path / "mine").iterdir()} == {
+        "00_start_here",
+        "01_your_own_model",
+        *jobs.bundled_notebooks(),
+    }
     (tmp_path / "mine" / "fit.ipynb").write_text("edited")
     assert "fit.ipynb (already there" in cli("init mine")[1]
     assert (tmp_path / "mine" / "fit.ipynb").read_text() == "edited"

@@ -1,5 +1,6 @@
 """Commands that run notebooks and publish their reports."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -90,11 +91,12 @@ def init(folder: Path) -> None:
     from workbench.reports.jobs import bundled_notebooks
     from workbench.reports.runner import write_files
 
-    paths = bundled_notebooks().values()
+    paths = sorted(bundled_notebooks(tutorials=True).values())
     new = {path.name: path.read_bytes() for path in paths if not (folder / path.name).exists()}
     write_files(new, folder)
     for path in paths:
         click.echo(f"{folder / path.name}{'' if path.name in new else ' (already there, and kept)'}")
+    click.echo(f"Next: jupyter lab {shlex.quote(str(folder / paths[0].name))}", err=True)
 
 
 COMMANDS = [run, run_all, sweep, compare, site, init]

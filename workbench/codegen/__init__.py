@@ -1,4 +1,4 @@
-"""Writes a forest as one C file, in three steps: profile, lay out, emit. See docs/export.md."""
+"""Writes a forest as one C file, in three steps: profile, lay out, emit. Start with `export_c`."""
 
 from workbench.codegen.compiler import CompilerError
 from workbench.codegen.export import export_c

@@ -111,9 +111,30 @@ class Footprint(NamedTuple):
 
 @np.errstate(under="ignore")
 def count_instructions(forest: Forest, X: Any, target: str, **export_options: Any) -> Footprint:
-    """Export the forest, run it on the rows X on a target of `ARM_TARGETS`, and check its raw scores.
+    """Export the forest, run it on an emulated ARM chip, check its raw scores and count its instructions.
 
-    Every instruction is traced, so a few dozen rows are enough. Raises Absent without the target's tools.
+    Parameters
+    ----------
+    forest : Forest
+    X : array or DataFrame
+        Every instruction is traced, so a few dozen rows are enough.
+    target : "aarch64", "cortex-m4f" or "cortex-m3"
+    **export_options
+        As for `export_c`.
+
+    Returns
+    -------
+    Footprint
+        The instructions for a row, and the program's bytes.
+
+    Raises
+    ------
+    Absent
+        Without the target's compiler and QEMU.
+
+    See Also
+    --------
+    workbench.codegen.tune : Time the exported code on this machine.
     """
 
     if target not in ARM_TARGETS:

@@ -29,11 +29,41 @@ def export_c(
     """Write the forest as one C99 file that defines NAME_predict and NAME_predict_raw.
 
     A classifier also gets NAME_predict_class. A model that compares doubles, such as LightGBM's or BART,
-    gets a twin of each for double rows, NAME_predict_double and so on. layout="compact" is the smallest.
+    gets a twin of each for double rows, NAME_predict_double and so on. The file's head says how to call them.
 
-    `profile` is sample rows or a `Profile`; without it, the counts stored in the model are used. `header`
-    also writes the declarations to a ".h" file beside `path`. The other options are the fields of `Options`.
-    Returns the options that were used.
+    Parameters
+    ----------
+    forest : Forest
+    path : str or path
+    name : str, default "model"
+        The C identifier that begins every symbol.
+    layout, thresholds : str, default "auto"
+        See `Options`. layout="compact" is the smallest.
+    profile : rows or Profile, optional
+        Says which branches are likely. By default, the counts stored in the model.
+    header : bool, default False
+        Also write the declarations to a ".h" file beside `path`.
+    **more
+        The other fields of `Options`.
+
+    Returns
+    -------
+    Options
+        Those that were used.
+
+    See Also
+    --------
+    tune : Find the fastest options by timing them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> from workbench import Forest, codegen
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = Forest.from_model(DecisionTreeRegressor(max_depth=2).fit(X, y))
+    >>> codegen.export_c(forest, "risk.c", name="risk", layout="native").layout
+    'native'
     """
     check_name(name)
     options = parse_options({"layout": layout, "thresholds": thresholds, **more})

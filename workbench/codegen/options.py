@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
+from workbench.tables.labels import suggestion
+
 CHOICES = {
     "layout": ("auto", "ifelse", "native", "mixed", "masks", "compact"),
     "thresholds": ("auto", "float", "quantized", "flint"),
@@ -30,7 +32,39 @@ KEYWORDS = re.compile(
 
 @dataclass(frozen=True)
 class Options:
-    """How a forest is written as C. A technique is off at False or 0; docs/export.md describes each."""
+    """How a forest is written as C. A technique is off at False or 0, and techniques combine.
+
+    Parameters
+    ----------
+    layout : str, default "auto"
+        "ifelse" is nested branches, "native" a loop over a table of nodes, and "mixed" branches above a
+        table. "masks" looks leaves up by each column's rank, and "compact" takes the least flash. "auto"
+        chooses from the profile.
+    thresholds : str, default "auto"
+        "float"; "flint", which compares a float's bits as an integer; or "quantized", which first ranks each
+        value among its column's thresholds. All are exact.
+    rows : "float" or "double", default "float"
+        The C type of a row's values.
+    no_double : bool, default False
+        For small chips: sums and outputs are floats. The file's head bounds the error.
+    top : int
+        For "mixed": how many levels are branches.
+    hints, likely_first : bool
+        For branches: `__builtin_expect` on each; the likelier child first.
+    beta : int
+        For branches: the likeliest splits stay together, up to about this many bytes of code.
+    leaves_in_parent : bool
+        For tables: a leaf needs no node of its own.
+    tau, lanes : int
+        For tables: nodes are stored in runs of `tau` that follow the likelier child; `lanes` trees are walked
+        side by side.
+    share : bool
+        Equal subtrees are stored once.
+
+    See Also
+    --------
+    export_c : Takes these as keywords.
+    """
 
     layout: str = "auto"
     thresholds: str = "auto"
@@ -72,7 +106,8 @@ def parse_options(given: dict[str, Any]) -> Options:
     """Options from a caller's keywords, where None means the default."""
     known = [field.name for field in fields(Options)]
     if unknown := [key for key in given if key not in known]:
-        raise ValueError(f"unknown export option {unknown[0]!r}; the options are {', '.join(known)}")
+        hint = suggestion(unknown[0], known)
+        raise ValueError(f"unknown export option {unknown[0]!r}; the options are {', '.join(known)}.{hint}")
     return Options(**{key: value for key, value in given.items() if value is not None})
 
 
@@ -86,7 +121,8 @@ def check_name(name: str) -> None:
 def _check_value(key: str, value: Any) -> None:
     if key in CHOICES:
         if value not in CHOICES[key]:
-            raise ValueError(f"{key} must be one of {', '.join(CHOICES[key])}, not {value!r}")
+            hint = suggestion(str(value), CHOICES[key])
+            raise ValueError(f"{key} must be one of {', '.join(CHOICES[key])}, not {value!r}.{hint}")
     elif key in LARGEST:
         if value is True or not isinstance(value, Integral) or not 0 <= int(value) <= LARGEST[key]:
             raise ValueError(f"{key} must be a whole number from 0 to {LARGEST[key]}, not {value!r}")

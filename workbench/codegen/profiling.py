@@ -20,12 +20,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
-    """Probabilities for each node of `forest.shapes`. A split that no row reached sends half each way."""
+    """Probabilities for each node of `forest.shapes`. A split that no row reached sends half each way.
+
+    Attributes
+    ----------
+    forest : Forest
+    source : "sample rows", "stored counts" or "even splits"
+    branch, path : ndarray
+        The chance of taking a node, given its parent, and of reaching it.
+
+    See Also
+    --------
+    profile_forest : Makes one.
+    """
 
     forest: Forest
     source: Literal["sample rows", "stored counts", "even splits"]
-    branch: np.ndarray  # of taking this node, given its parent
-    path: np.ndarray  # of reaching this node
+    branch: np.ndarray
+    path: np.ndarray
 
     @property
     def expected_path_length(self) -> float:
@@ -61,7 +73,29 @@ class Profile:
 
 
 def profile_forest(forest: Forest, X: Any = None) -> Profile:
-    """Profile a forest on sample rows or, without any, on the counts stored in the model."""
+    """How likely each branch and each path of a forest is.
+
+    Parameters
+    ----------
+    forest : Forest
+    X : array or DataFrame, optional
+        Sample rows. By default the counts stored in the model are used, or else even splits.
+
+    Returns
+    -------
+    Profile
+        For `export_c`. Its `trees()` and `nodes()` are DataFrames.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> from workbench import Forest, codegen
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = Forest.from_model(DecisionTreeRegressor(max_depth=2).fit(X, y))
+    >>> round(codegen.profile_forest(forest, X).expected_path_length, 6)
+    2.0
+    """
     forest = forest.mean().check()
     shapes = forest.shapes
     if X is not None:

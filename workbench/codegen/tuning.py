@@ -36,7 +36,19 @@ LAYOUTS: list[dict[str, Any]] = [
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """`table` has a row for each variant, fastest first. `best` holds the winner's options for `export_c`."""
+    """What `tune` found.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each variant, fastest first.
+    best : dict
+        The winner's options, for `export_c`.
+
+    See Also
+    --------
+    tune
+    """
 
     table: pd.DataFrame
     best: dict[str, Any]
@@ -45,10 +57,34 @@ class Tuning:
 def tune(
     forest: Forest, X: Any, variants: Iterable[dict[str, Any]] | None = None, repeats: int = 9, **fixed: Any
 ) -> Tuning:
-    """Build each variant, check its answers, and time it from C on the rows X, which are also the profile.
+    """Build variants of the exported C, check their answers, and time each from C, on this machine.
 
-    `variants` are sets of export options; by default, each layout with each kind of threshold. `fixed`
-    options, such as rows="double" or thresholds="flint", apply to all of them.
+    Parameters
+    ----------
+    forest : Forest
+    X : array or DataFrame
+        The rows to time, which are also the profile.
+    variants : list of dict, optional
+        Sets of `Options`. By default, each layout with each kind of threshold.
+    repeats : int, default 9
+        Rounds of timing.
+    **fixed
+        Options for every variant, such as rows="double" or thresholds="flint".
+
+    Returns
+    -------
+    Tuning
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> from workbench import Forest, codegen
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = Forest.from_model(DecisionTreeRegressor(max_depth=2).fit(X, y))
+    >>> found = codegen.tune(forest, X, [{"layout": "native"}], repeats=1)
+    >>> codegen.export_c(forest, "model.c", **found.best).layout
+    'native'
     """
     from workbench.codegen.timing import long_sequence, variant_entry
     from workbench.timing.harness import measure

@@ -1,7 +1,22 @@
-"""What a model has learnt, as DataFrames that chart themselves: docs/toolbox.md, docs/explaining.md."""
+"""What a model has learnt. Each tool takes a fitted model, and most give a DataFrame with a `chart()`.
+
+Look around
+    explore
+Which columns matter
+    importance, feature_inclusion
+How a column moves the prediction
+    partial_dependence, individual_curves
+Why a row gets its prediction
+    contributions
+A simpler model that says nearly the same
+    tree_summary, additive_summary
+The draws, for ArviZ
+    to_arviz
+"""
 
 from workbench.interpret.additive import additive_summary
 from workbench.interpret.dependence import individual_curves, partial_dependence
+from workbench.interpret.explorer import explore
 from workbench.interpret.export import to_arviz
 from workbench.interpret.inclusion import feature_inclusion
 from workbench.interpret.shapley import contributions, importance
@@ -12,6 +27,7 @@ __all__ = [
     "Summary",
     "additive_summary",
     "contributions",
+    "explore",
     "feature_inclusion",
     "importance",
     "individual_curves",

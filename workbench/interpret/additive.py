@@ -8,6 +8,7 @@ import pandas as pd
 from workbench.bart import arguments
 from workbench.bart.fit import Rows
 from workbench.interpret.fitted import Fitted, sample_rows
+from workbench.interpret.help import documented
 from workbench.interpret.inclusion import split_counts
 from workbench.interpret.summary import Summary, summarize, with_band
 from workbench.interpret.units import decode, is_discrete, typical_values
@@ -15,6 +16,7 @@ from workbench.interpret.units import decode, is_discrete, typical_values
 _MOST_BY_DEFAULT = 9
 
 
+@documented(features="list of str or int, optional\nBy default the nine columns that the trees use most.")
 def additive_summary(
     model: Any,
     X: Any,
@@ -24,10 +26,30 @@ def additive_summary(
     level: float = 0.95,
     max_rows: int | None = 5000,
 ) -> Summary:
-    """Least squares of each draw on a curve for each feature: by default, for the nine most used.
+    """The nearest sum of one curve for each feature, fitted to each draw by least squares.
 
     A curve is straight between its points, and has mean 0 over the rows; after transform="log" it is a
-    factor. `attrs` has `r2`, `r2_low` and `r2_high`: the share of a draw's variance that the curves explain.
+    factor.
+
+    Returns
+    -------
+    Summary
+        A line for each `column` and `value`, with `mean`, `mean_low` and `mean_high`. `attrs` has `r2`,
+        `r2_low` and `r2_high`: the share of a draw's variance that the curves explain. `chart()` draws it.
+
+    See Also
+    --------
+    tree_summary : A summary that shows interactions.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> X = load_dataset("penguins").dropna()
+    >>> y = X.pop("body_mass_g")
+    >>> model = BARTRegressor(n_trees=20, n_chains=1, random_state=0).fit(X, y)
+    >>> curves = interpret.additive_summary(model, X)
+    >>> curves.attrs["r2"] > 0.8
+    True
     """
     fitted = Fitted(model, level)
     matrix, columns = fitted.rows(X), fitted.columns

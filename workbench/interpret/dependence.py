@@ -15,6 +15,7 @@ from workbench.bart.posterior import Posterior
 from workbench.forest import Forest
 from workbench.forest.shapes import slices, starts
 from workbench.interpret.fitted import Fitted, sample_rows
+from workbench.interpret.help import documented
 from workbench.interpret.paths import Paths
 from workbench.interpret.summary import Summary, summarize
 from workbench.interpret.units import decode, is_discrete, typical_values
@@ -25,6 +26,10 @@ _POINTS_AT_ONCE = 64
 _TAKEN_NAMES = ("row", "class", "mean", "mean_low", "mean_high")
 
 
+@documented(
+    features="str or int, or a list of two\nNames or positions. An array's columns are x0, x1 and so on.",
+    max_rows="int or None\nThe size of a random sample of X. None is every row, or 512 for a classifier.",
+)
 def partial_dependence(
     model: Any,
     X: Any,
@@ -38,18 +43,33 @@ def partial_dependence(
 ) -> Summary:
     """The prediction, averaged over the rows of X, with one feature or a pair set to each of some values.
 
-    `values` is a list, or a list for each of a pair; by default they come from X. A regression uses all the
-    rows, and a classifier a sample of 512, unless `max_rows` is given. `max_draws` thins the posterior.
+    Returns
+    -------
+    Summary
+        A line for each value, or pair of values, with the features, `mean`, `mean_low` and `mean_high`, and
+        with more than two classes a `class`. `chart()` draws it.
+
+    See Also
+    --------
+    explore : Every column's curve, behind a menu.
+    individual_curves : The curves that this one averages.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> X = load_dataset("penguins").dropna()
+    >>> y = X.pop("body_mass_g")
+    >>> model = BARTRegressor(n_trees=20, n_chains=1, random_state=0).fit(X, y)
+    >>> curve = interpret.partial_dependence(model, X, "flipper_length_mm", values=[180, 220])
+    >>> curve["mean"].is_monotonic_increasing
+    True
     """
-    fitted = Fitted(model, level)
+    fitted = _thinned(Fitted(model, level), max_draws)
     matrix = fitted.rows(X)
     chosen, points, cases, facts = _points(fitted, matrix, features, values, n_points)
     averages_trees = fitted.fit.model.averages_trees
     max_rows = fitted.fit.model.explained_rows if max_rows is None and not averages_trees else max_rows
-    matrix, n_draws = matrix[sample_rows(len(matrix), max_rows)], fitted.forest.n_draws
-    if max_draws is not None:
-        step = -(-n_draws // arguments.whole("max_draws", max_draws, 1))
-        fitted.fit = fitted.fit.take(np.arange(0, n_draws, step)) if step > 1 else fitted.fit
+    matrix = matrix[sample_rows(len(matrix), max_rows)]
     if averages_trees:
         figures = _mean_scores(fitted.forest, matrix, chosen, points)[..., None]
     else:  # a mean of probabilities is not a sum over trees
@@ -59,6 +79,7 @@ def partial_dependence(
     return summarize(fitted.table(cases, fitted.band(figures)), "dependence", rows=len(matrix), **facts)
 
 
+@documented(feature="str or int\nA column's name or position.")
 def individual_curves(
     model: Any,
     X: Any,
@@ -68,9 +89,32 @@ def individual_curves(
     n_points: int = 20,
     level: float = 0.95,
     max_rows: int | None = 50,
+    max_draws: int | None = None,
 ) -> Summary:
-    """The prediction for each of a sample of rows, as one feature moves. `row` is the position in X."""
-    fitted = Fitted(model, level)
+    """The prediction for each of a sample of rows, as one feature moves.
+
+    Where the curves are not parallel, the feature interacts with others.
+
+    Returns
+    -------
+    Summary
+        A line for each `row` (its position in X) and value, with `mean`, `mean_low` and `mean_high`.
+        `chart()` draws it.
+
+    See Also
+    --------
+    partial_dependence : Their average.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> X = load_dataset("penguins").dropna()
+    >>> y = X.pop("body_mass_g")
+    >>> model = BARTRegressor(n_trees=20, n_chains=1, random_state=0).fit(X, y)
+    >>> interpret.individual_curves(model, X, "sex", max_rows=3).columns.tolist()
+    ['row', 'sex', 'mean', 'mean_low', 'mean_high']
+    """
+    fitted = _thinned(Fitted(model, level), max_draws)
     matrix = fitted.rows(X)
     chosen, points, cases, facts = _points(fitted, matrix, feature, values, n_points)
     if len(chosen) > 1:
@@ -80,6 +124,14 @@ def individual_curves(
         lines = pd.DataFrame({"row": sample[rows]}).merge(cases.iloc[[point]], how="cross")
         parts.append(fitted.table(lines, fitted.band(figures)))
     return summarize(pd.concat(parts).sort_values("row", kind="stable"), "curves", **facts)
+
+
+def _thinned(fitted: Fitted, max_draws: int | None) -> Fitted:
+    n_draws = fitted.forest.n_draws
+    step = 1 if max_draws is None else -(-n_draws // arguments.whole("max_draws", max_draws, 1))
+    if step > 1:
+        fitted.fit = fitted.fit.take(np.arange(0, n_draws, step))
+    return fitted
 
 
 def _points(

@@ -45,6 +45,10 @@ def to_arviz(
         `posterior` holds what the model kept, such as `sigma`, and `f` before the link at a sample of rows.
         `log_likelihood`, `posterior_predictive` and `observed_data` hold `y`, in its own units or as
         positions in `classes_`, for every row whose weight is above 0.
+
+    See Also
+    --------
+    BARTRegressor.diagnostics : Whether the chains have settled, without ArviZ.
     """
     try:
         import arviz

@@ -8,13 +8,32 @@ from scipy import sparse
 
 from workbench.forest import Forest
 from workbench.interpret.fitted import Fitted
+from workbench.interpret.help import documented
 from workbench.interpret.summary import Summary, summarize, with_band
 
 
+@documented()
 def feature_inclusion(model: Any, level: float = 0.95) -> Summary:
-    """Each column's `share` of a draw's splits, with its interval, most used first.
+    """How often the trees split on each column. That shows use, not the size of an effect.
 
-    `splits` is their mean number, and `probability` the share of the draws that use the column at all.
+    Returns
+    -------
+    Summary
+        A line for each `column`, most used first: its `share` of a draw's splits, with `share_low` and
+        `share_high`; the mean number of `splits`; and the `probability` of at least one. `chart()` draws it.
+
+    See Also
+    --------
+    importance : How far each column moves the predictions.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> X = load_dataset("penguins").dropna()
+    >>> y = X.pop("body_mass_g")
+    >>> model = BARTRegressor(n_trees=20, n_chains=1, random_state=0).fit(X, y)
+    >>> print(round(interpret.feature_inclusion(model)["share"].sum(), 6))
+    1.0
     """
     fitted = Fitted(model, level)
     counts = split_counts(fitted.forest)

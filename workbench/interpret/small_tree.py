@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.bart import arguments
 from workbench.bart.fit import Rows
 from workbench.interpret.fitted import Fitted, sample_rows
+from workbench.interpret.help import documented
 from workbench.interpret.subgroups import mean_figures
 from workbench.interpret.summary import Summary, summarize
 from workbench.interpret.units import describe
@@ -24,6 +25,7 @@ class _Leaf:
     goes_left: np.ndarray  # for every row
 
 
+@documented(max_leaves="int\nThe tree has no more.", min_share="float\nA leaf's least share of the rows.")
 def tree_summary(
     model: Any,
     X: Any,
@@ -33,9 +35,27 @@ def tree_summary(
     level: float = 0.95,
     max_rows: int | None = 5000,
 ) -> Summary:
-    """A line for each leaf: its `rule`, its `share` of the rows, and the mean prediction over them.
+    """One tree that is small enough to read, fitted to the posterior mean.
 
-    `attrs["r2"]` is the share of the posterior mean's variance that the tree explains.
+    Returns
+    -------
+    Summary
+        A line for each leaf: its `rule`, its `share` of the rows, and the `mean` prediction over them, with
+        `mean_low` and `mean_high`, which take the rules as given. `attrs["r2"]` is the share of the posterior
+        mean's variance that the tree explains. `chart()` draws it.
+
+    See Also
+    --------
+    additive_summary : A curve for each feature.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> X = load_dataset("penguins").dropna()
+    >>> y = X.pop("body_mass_g")
+    >>> model = BARTRegressor(n_trees=20, n_chains=1, random_state=0).fit(X, y)
+    >>> len(interpret.tree_summary(model, X, max_leaves=4)["rule"])
+    4
     """
     fitted = Fitted(model, level)
     max_leaves = arguments.whole("max_leaves", max_leaves, 1, 1000)

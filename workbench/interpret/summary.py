@@ -9,7 +9,17 @@ from workbench.bart.posterior import central_interval
 
 
 class Summary(pd.DataFrame):
-    """A DataFrame with a `chart`. Its `attrs` say what it holds, and survive sorting and filtering."""
+    """A DataFrame with a `chart`. Its `attrs` say what it holds, and survive sorting and filtering.
+
+    Parameters
+    ----------
+    data, index, columns, dtype, copy
+        As for a DataFrame. The tools make these tables; there is no need to.
+
+    See Also
+    --------
+    partial_dependence : One such tool, with an example.
+    """
 
     @property
     def _constructor(self) -> type["Summary"]:

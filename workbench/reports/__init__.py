@@ -1,9 +1,9 @@
 """Notebooks that record their results, and the runner that turns them into HTML reports."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-# Names load on first use, so that the command line starts quickly.
+__all__ = ["NotebookFailed", "Report", "build_site", "compare", "read_results", "run_notebook", "sweep"]
 _HOMES = {
     "NotebookFailed": "runner",
     "Report": "report",
@@ -13,10 +13,21 @@ _HOMES = {
     "run_notebook": "runner",
     "sweep": "sweeps",
 }
-__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from workbench.reports.comparison import compare
+    from workbench.reports.report import Report
+    from workbench.reports.results import read_results
+    from workbench.reports.runner import NotebookFailed, run_notebook
+    from workbench.reports.site import build_site
+    from workbench.reports.sweeps import sweep
+else:
+    # Names load on first use, so that the command line starts quickly.
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+def __dir__() -> list[str]:
+    return __all__

@@ -69,7 +69,21 @@ class SideBySide:
 
 
 def compare(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> SideBySide:
-    """Line up the reports below two folders, A and B: by their place in the folder, or else by notebook."""
+    """Line up the reports below two folders, A and B: by their place in the folder, or else by notebook.
+
+    Parameters
+    ----------
+    first, second : str or path
+
+    Returns
+    -------
+    SideBySide
+        Print it, read its `table`, which has each figure and the ratio B / A, or `save(folder)` it as a page.
+
+    See Also
+    --------
+    run_notebook : Make the reports.
+    """
     a, b = (find_results(Path(folder).expanduser()) for folder in (first, second))
     pairs = _pair(a, b)
     if not pairs:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
+from workbench.frontend import in_notebook, progress_bar
 from workbench.reports.gathering import gather
 from workbench.reports.grids import Run, read_grid
 from workbench.reports.runner import Files, NotebookFailed, attempt, deliver, keep_failure, prepare_folder
@@ -27,7 +28,29 @@ def sweep(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> Sweep:
-    """Do the runs of a grid file that `out` does not hold yet: here, one at a time, or on a Dask cluster."""
+    """Run a notebook over a grid of parameters, and make a report that compares the runs.
+
+    Parameters
+    ----------
+    grid : str or path
+        A YAML file with `notebook`, a `grid` that maps parameters to lists, and any fixed `parameters`.
+    out : str or path
+        The sweep's folder. Runs that it already holds are not repeated.
+    scheduler : str, optional
+        The address of a Dask scheduler. By default the runs go one at a time, here.
+    progress : bool, default True
+        Print a line for each run.
+
+    Returns
+    -------
+    Sweep
+        With the `report`'s path, a `table` of every figure of every run, and the `failures`.
+
+    See Also
+    --------
+    run_notebook : One run.
+    compare : Two sets of runs, side by side.
+    """
     runs, out = read_grid(Path(grid).expanduser()), Path(out).expanduser()
     prepare_folder(out)
     waiting = [run for run in runs if not run.job.is_done(out / run.place)]
@@ -35,10 +58,10 @@ def sweep(
 
     def say(line: str) -> None:
         if progress:
-            tqdm.write(line, file=sys.stderr)
+            tqdm.write(line, file=sys.stdout if in_notebook() else sys.stderr)  # which would be red
 
     say(f"{len(runs)} runs, {done} already finished")
-    with tqdm(total=len(runs), initial=done, unit="run", disable=None if progress else True) as bar:
+    with progress_bar(total=len(runs), initial=done, unit="run", disable=None if progress else True) as bar:
         for number, (run, outcome) in enumerate(_outcomes(waiting, scheduler), done + 1):
             if isinstance(outcome, NotebookFailed):
                 failures[run.label] = str(outcome)

@@ -1,0 +1,138 @@
+"""One chart with a menu of columns. Everything is worked out first, so it needs no kernel to respond."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.interpret.dependence import individual_curves, partial_dependence
+from workbench.interpret.fitted import Fitted
+from workbench.interpret.help import documented
+from workbench.interpret.inclusion import split_counts
+from workbench.interpret.summary import Summary
+from workbench.interpret.units import text
+
+_MOST_COLUMNS = 20
+_WIDTH, _HEIGHT = 600, 300
+_BAND = ["mean", "mean_low", "mean_high"]
+
+
+@documented(
+    features="list of str or int, optional\nThe menu. By default the 20 columns that the trees use most.",
+    max_rows="int\nHow many thin lines there are, shared among the classes.",
+)
+def explore(
+    model: Any,
+    X: Any,
+    features: Any = None,
+    *,
+    n_points: int = 20,
+    level: float = 0.95,
+    max_rows: int = 20,
+    max_draws: int | None = 200,
+) -> Any:
+    """Open a model for exploring: choose a column, and see its curve, its band and some single rows.
+
+    The thick line is the partial dependence, the prediction averaged over X with the column set to each
+    value. Thin lines are single rows; where they are not parallel, the column interacts with others. A dashed
+    line is the average when the cell is missing. In JupyterLab, point at a line for its values, zoom with
+    Ctrl and the wheel, and double-click to reset. A report shows the first column, as an image.
+
+    Returns
+    -------
+    altair.VConcatChart
+        ``.save("model.html", inline=True)`` writes a page that works offline, with the menu.
+
+    See Also
+    --------
+    partial_dependence, individual_curves : The same curves as tables.
+    importance : How much each column matters.
+
+    Examples
+    --------
+    >>> from workbench import BARTRegressor, interpret, load_dataset
+    >>> X = load_dataset("penguins").dropna()
+    >>> y = X.pop("body_mass_g")
+    >>> model = BARTRegressor(n_trees=20, n_chains=1, random_state=0).fit(X, y)
+    >>> chart = interpret.explore(model, X, ["flipper_length_mm", "sex"])  # end a cell with it
+    """
+    fitted = Fitted(model, level)
+    if features is None:
+        uses = split_counts(fitted.forest).sum(axis=0)[: len(fitted.columns)]
+        names = [fitted.names[j] for j in np.argsort(-uses, kind="stable")[:_MOST_COLUMNS]]
+    else:
+        names = [
+            fitted.names[fitted.position(item)] for item in (features if np.ndim(features) else [features])
+        ]
+    if not names:
+        raise ValueError("features must name at least one column.")
+    names = list(dict.fromkeys(names))
+    options: dict[str, Any] = {"n_points": n_points, "level": level, "max_draws": max_draws}
+    n_lines = -(-max_rows // len(fitted.classes or [None]))
+    parts = []
+    for number, name in enumerate(names):
+        average = _points(partial_dependence(model, X, name, **options))
+        rows = _points(individual_curves(model, X, name, max_rows=n_lines, **options))
+        parts += [average.assign(column=number), rows.drop(columns=_BAND[1:]).assign(column=number)]
+    return _chart(parts, names, fitted.quantity, has_classes=bool(fitted.classes))
+
+
+def _points(curves: Summary) -> pd.DataFrame:
+    """With the `kind` of axis that they need, and `x` as that axis takes it: null if missing."""
+    (name,), (is_discrete,) = curves.attrs["features"], curves.attrs["discrete"]
+    values = pd.Series(curves[name]).infer_objects()
+    if is_discrete or values.nunique() < 2:
+        kind, x = "N", values.map(text)
+    elif values.dtype.kind == "M":
+        kind, x = "T", (values - pd.Timestamp(0)).dt.total_seconds() * 1000
+    else:
+        kind, x = "Q", values.dt.total_seconds() if values.dtype.kind == "m" else values
+    points = pd.DataFrame(curves[_BAND]).map(lambda value: float(f"{value:.6g}"))
+    points = points.assign(kind=kind, x=x.astype(object).where(x.notna(), None), row=curves.get("row", -1))
+    return points.assign(series=curves["class"].map(text)) if "class" in curves else points
+
+
+def _chart(parts: list[pd.DataFrame], names: list[str], quantity: str, has_classes: bool) -> Any:
+    import altair as alt
+
+    from workbench.charts import use_theme
+    from workbench.charts.text import drawable_spec, drawable_text
+
+    use_theme()
+    names, quantity = [drawable_text(name) for name in names], drawable_text(quantity)
+    menu = alt.binding_select(options=list(range(len(names))), labels=names, name="Column ")
+    choice, titles = alt.param("chosen", 0, bind=menu), alt.param("names", names)
+    colors = [alt.Color("series:N", sort=None, title="class")] if has_classes else []
+    scale = alt.Scale(zero=False)
+    mean, low = (alt.Y(f"{field}:Q", title=quantity, scale=scale) for field in _BAND[:2])
+
+    def view(kind: str) -> Any:
+        x = alt.X(f"x:{kind}", title=None)
+        x = x.sort(None).axis(labelAngle=-30) if kind == "N" else x.scale(nice=False, zero=False)
+        x = x.scale(type="utc") if kind == "T" else x
+        base = alt.Chart(width=_WIDTH, height=_HEIGHT).encode(*colors)
+        placed = base.transform_filter("datum.x !== null").encode(x)
+        rows, average = placed.transform_filter("datum.row >= 0"), placed.transform_filter("datum.row < 0")
+        layers = [rows.mark_line(strokeWidth=1, opacity=0.3).encode(mean, detail="row:N")]
+        if kind == "N":
+            layers += [average.mark_rule(strokeWidth=4).encode(low, y2="mean_high:Q")]
+            layers += [average.mark_point(size=110).encode(mean)]
+        else:
+            missing = base.transform_filter("datum.x === null && datum.row < 0").encode(mean)
+            layers += [average.mark_area(opacity=0.25).encode(low, y2="mean_high:Q")]
+            layers += [average.mark_line(strokeWidth=3).encode(mean), missing.mark_rule(strokeDash=[5, 4])]
+            layers += [missing.mark_text(text="if missing", align="left", x=4, dy=-7)]
+        # A facet with no rows takes no room, so only the chosen column's kind of axis shows.
+        return (
+            alt.layer(*layers, data=alt.NamedData("points"))
+            .facet(row=alt.Row("column:N", header=None))
+            .transform_filter(f"datum.column === chosen && datum.kind === '{kind}'")
+            .resolve_scale(x="independent", y="independent")
+        )
+
+    kinds = sorted({part["kind"].iloc[0] for part in parts})
+    points = drawable_spec({"points": [line for part in parts for line in part.to_dict("records")]})
+    chart = alt.vconcat(*map(view, kinds), spacing=0, title=alt.Title(alt.expr("names[chosen]")))
+    chart.datasets, chart.params = points, [choice.param, titles.param]
+    chart.description = f"{quantity} as the chosen column moves, on average and for single rows"
+    return chart
