@@ -1,5 +1,7 @@
 """Every kernel, comparison and instruction set against the plain twin."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,9 @@ def assert_same_bits(got, expected):
 
 
 def check_every_path(forest, X, sizes=(), copies=1):
+    """Returns the kernels that ran on each instruction set."""
     X, expected = np.tile(X, (copies, 1)), np.tile(raw_scores(forest, X), (copies, 1))
+    ran = {name: set() for name in isa.available()}
     for name in isa.available():
         for kernel, thresholds in KERNELS:
             if kernel == "sweep" and forest.shapes.n_leaves.max() > 256:
@@ -27,6 +31,8 @@ def check_every_path(forest, X, sizes=(), copies=1):
             assert predictor.plan.isa == name
             for size in (len(X), *sizes):
                 assert_same_bits(predictor.predict_raw(X[-size:]), expected[-size:])
+                ran[name].add(predictor.plan.kernel_for(size))
+    return ran
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -37,15 +43,71 @@ def test_random_forests_on_their_edges(seed):
 
 @pytest.mark.parametrize("sum_dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
-    ("max_leaves", "n_features", "n_outputs", "small_kernel"),
-    [(3, 2, 1, "row sweep"), (30, 25, 3, "row sweep"), (45, 60, 1, None), (256, 90, 2, "walk")],
+    ("max_leaves", "n_features", "n_outputs", "row_sweep"),
+    [(3, 2, 1, True), (30, 25, 3, True), (16, 60, 1, True), (8, 100, 1, True), (256, 90, 2, False)],
 )
-def test_many_trees_on_several_tiles(sum_dtype, max_leaves, n_features, n_outputs, small_kernel):
+def test_many_trees_on_several_tiles(sum_dtype, max_leaves, n_features, n_outputs, row_sweep):
     sizes = {"max_leaves": max_leaves, "n_features": n_features, "n_outputs": n_outputs, "width": 1}
     forest = random_forest(1, n_trees=70, n_codes=0, zero_is_missing=False, sum_dtype=sum_dtype, **sizes)
-    check_every_path(forest, edge_rows(forest, 130), sizes=(1, 3, 67), copies=9)
-    if small_kernel and isa.current() != "portable":
-        assert forest.compile().plan.kernel_for(1) == small_kernel
+    X = edge_rows(forest, 130)
+    X[-1] = np.nan_to_num(X[-1], posinf=np.inf, neginf=-np.inf)  # with no NaN, it takes another loop
+    ran = check_every_path(forest, X, sizes=(1, 3, 67), copies=9)
+    # No option forces the row sweep, so a change in the choice of kernels could leave it untested.
+    assert all("row sweep" in ran[name] for name in ran if row_sweep and name != "portable")
+
+
+def stumps(thresholds, **options):
+    """Any wrong turn changes the sum."""
+    builder, rng = ForestBuilder(1, **options), np.random.default_rng(0)
+    for i, threshold in enumerate(thresholds):
+        leaves = builder.leaf(0), builder.leaf(1 + rng.random())
+        builder.add_tree(builder.split(0, threshold, *leaves, missing=["left", "right"][i % 2]))
+    return builder.build()
+
+
+@pytest.mark.parametrize("n_tests", [1, 12, 13, 15, 16, 31, 32, 64, 128, 255, 256, 511, 1530, 1531])
+def test_every_rank_among_a_number_of_thresholds(n_tests):
+    rng = np.random.default_rng(n_tests)
+    # Neighbours whose keys first differ in any one of their bytes.
+    bits = np.float64(1.3).view(np.int64) + (rng.integers(-99, 99, 4000) << rng.integers(0, 52, 4000))
+    edges = rng.permutation(np.unique(np.r_[bits.view(np.float64), -bits.view(np.float64), 0]))[:n_tests]
+    forest = stumps(edges)
+    for dtype in (np.float32, np.float64):
+        on = edges.astype(dtype)
+        x = np.r_[on, np.nextafter(on, dtype(np.inf)), dtype([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0])]
+        goes_right = np.where(np.isnan(x)[:, None], np.arange(n_tests) % 2, x[:, None] > edges)
+        expected = np.cumsum(goes_right * forest.values.reshape(-1, 2).max(axis=1), axis=1)[:, -1]
+        for name in isa.available():
+            with isa.use(name):
+                assert_same_bits(forest.compile(kernel="sweep").predict_raw(x[:, None]), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n_features", [1, 2, 3, 4, 5, 9, 15, 16, 17, 18, 35, 200])
+def test_rows_of_any_width_in_any_order(n_features, dtype):
+    forest = random_forest(n_features, n_features=n_features, n_trees=12, max_leaves=8)
+    X = edge_rows(forest, 70, dtype=dtype)
+    expected, spread = raw_scores(forest, X), X[::-1].repeat(2, axis=1)[::-1, ::2]
+    for name, kernel in product(isa.available(), ("sweep", "walk")):
+        with isa.use(name):
+            predictor = forest.compile(kernel=kernel)
+        for rows in (X, np.asfortranarray(X), spread):
+            assert_same_bits(predictor.predict_raw(rows), expected)
+
+
+@pytest.mark.parametrize("depth", [3, 6, 8])
+def test_oblivious_trees_beside_nearly_oblivious_ones(depth):
+    rng, builder = np.random.default_rng(depth), ForestBuilder(8)
+
+    def grow(cuts, odd):
+        if not len(cuts):
+            return builder.leaf(rng.normal())
+        children = grow(cuts[1:], False), grow(cuts[1:], odd)
+        return builder.split(len(cuts) - 1, cuts[0] + (odd and len(cuts) == 1), *children)
+
+    for odd in (False, True) * 3:
+        builder.add_tree(grow(rng.normal(-0.7, 0.2, depth), odd))
+    check_every_path(builder.build(), rng.normal(size=(300, 8)), sizes=(1,))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

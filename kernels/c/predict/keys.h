@@ -72,17 +72,17 @@ FW_INLINE int32_t grid_cell(const Grid *grid, double x) {
     return (int32_t)(cell < grid->last_cell ? cell : grid->last_cell);
 }
 
-// How many of a lane's thresholds lie below each of n values, `step` apart. The searches overlap.
+// How many of a lane's thresholds lie below each of n values. The searches overlap.
 FW_INLINE void find_ranks(const Grid *grid, const double *edges, const double *x, const int32_t *cells, const int n,
-                          const int step, size_t *ranks) {
-    for (int i = 0; i < n; i++) ranks[i] = grid->first[cells[i * step]];
+                          size_t *ranks) {
+    for (int i = 0; i < n; i++) ranks[i] = grid->first[cells[i]];
     for (size_t size = grid->span, half; (half = size / 2); size -= half)
-        for (int i = 0; i < n; i++) ranks[i] += -(size_t)!(edges[ranks[i] + half - 1] >= x[i * step]) & half;
-    for (int i = 0; i < n; i++) ranks[i] += !(edges[ranks[i]] >= x[i * step]);
+        for (int i = 0; i < n; i++) ranks[i] += -(size_t)!(edges[ranks[i] + half - 1] >= x[i]) & half;
+    for (int i = 0; i < n; i++) ranks[i] += !(edges[ranks[i]] >= x[i]);
 }
 
 FW_INLINE size_t rank_of(const FwPredictor *p, const Lane *lane, double x) {
     size_t rank;
-    find_ranks(&lane->grid, p->edges + lane->first_test, &x, &(int32_t){grid_cell(&lane->grid, x)}, 1, 1, &rank);
+    find_ranks(&lane->grid, p->edges + lane->first_test, &x, &(int32_t){grid_cell(&lane->grid, x)}, 1, &rank);
     return rank;
 }

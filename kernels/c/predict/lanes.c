@@ -82,7 +82,6 @@ int find_tests(FwPredictor *p, uint32_t *node_test) {
         }
         lane->n_tests = p->n_tests - lane->first_test;
         if (lane->kind == CATEGORY) continue;
-        if (lane->n_tests > p->most_tests) p->most_tests = lane->n_tests;
         if (lay_grid(&lane->grid, p->edges + lane->first_test, lane->n_tests)) return free(uses), FW_NO_MEMORY;
     }
     return free(uses), FW_OK;

@@ -7,7 +7,8 @@
 static void order_levels(const FwForest *f, int64_t shape, uint32_t *order) {
     uint32_t root = (uint32_t)f->start[shape], *end = order;
     for (*end++ = root; order < end; order++) {
-        if (f->feature[*order] < 0) continue;
+        if (f->feature[*order] < 0)
+            continue;
         *end++ = root + f->left[*order];
         *end++ = root + f->right[*order];
     }
@@ -16,15 +17,18 @@ static void order_levels(const FwForest *f, int64_t shape, uint32_t *order) {
 static int64_t largest_shape(const FwForest *f) {
     int64_t largest = 1;
     for (int64_t shape = 0; shape < f->n_shapes; shape++)
-        if (f->start[shape + 1] - f->start[shape] > largest) largest = f->start[shape + 1] - f->start[shape];
+        if (f->start[shape + 1] - f->start[shape] > largest)
+            largest = f->start[shape + 1] - f->start[shape];
     return largest;
 }
 
 static WideNode lower_node(const FwPredictor *p, uint32_t node, uint64_t to_left, const uint32_t *node_test) {
     const FwForest *f = &p->forest;
     uint64_t link = to_left << (p->wide ? 32 : 16) | (*lane_number(p, node) + 1) * WAYS;
-    if (f->flags[node] & FW_CATEGORICAL) return (WideNode){node, link};
-    return (WideNode){p->plan.comparison == FW_QUANTIZED ? node_test[node] : number_key(p, f->threshold[node]), link};
+    if (f->flags[node] & FW_CATEGORICAL)
+        return (WideNode){node, link};
+    return (WideNode){
+        p->plan.comparison == FW_QUANTIZED ? node_test[node] : number_key(p, f->threshold[node]), link};
 }
 
 int lower_nodes(FwPredictor *p, const uint32_t *node_test) {
@@ -36,21 +40,25 @@ int lower_nodes(FwPredictor *p, const uint32_t *node_test) {
     uint32_t *order = malloc(largest * sizeof *order);
     p->nodes = malloc(count_nodes(f) * (p->wide ? sizeof(WideNode) : sizeof(NarrowNode)));
     p->node_flags = calloc(count_nodes(f), 1);
-    if (!order || !p->nodes || !p->node_flags) return free(order), FW_NO_MEMORY;
+    if (!order || !p->nodes || !p->node_flags)
+        return free(order), FW_NO_MEMORY;
     double depths = 0;
     for (int64_t shape = 0; shape < f->n_shapes; shape++) {
         order_levels(f, shape, order);
         int64_t root = f->start[shape], n_nodes = f->start[shape + 1] - root, depth = 0;
         for (int64_t i = 0, left = 1, next_level = 1; i < n_nodes; i++) {
-            if (i == next_level) depth++, next_level = left;
+            if (i == next_level)
+                depth++, next_level = left;
             WideNode node = {(uint64_t)f->left[order[i]], 0};
             if (f->feature[order[i]] >= 0) {
                 node = lower_node(p, order[i], left - i, node_test);
                 p->node_flags[root + i] = f->flags[order[i]];
                 left += 2;
             }
-            if (p->wide) ((WideNode *)p->nodes)[root + i] = node;
-            else ((NarrowNode *)p->nodes)[root + i] = (NarrowNode){(uint32_t)node.cut, (uint32_t)node.link};
+            if (p->wide)
+                ((WideNode *)p->nodes)[root + i] = node;
+            else
+                ((NarrowNode *)p->nodes)[root + i] = (NarrowNode){(uint32_t)node.cut, (uint32_t)node.link};
         }
         depths += fmin(depth, 1.5 * log2((n_nodes + 1) / 2));
     }
@@ -62,45 +70,83 @@ int lower_nodes(FwPredictor *p, const uint32_t *node_test) {
 static Tree size_for_sweep(const FwForest *f, Tree tree) {
     uint8_t depths[2 * SWEEP_LEAVES] = {0}, depth = 0;
     for (uint32_t i = 0, node = tree.root; i < 2 * tree.n_leaves - 1; i++, node++) {
-        if (f->feature[node] >= 0) depths[f->left[node]] = depths[f->right[node]] = depths[i] + 1;
-        if (depths[i] > depth) depth = depths[i];
+        if (f->feature[node] >= 0)
+            depths[f->left[node]] = depths[f->right[node]] = depths[i] + 1;
+        if (depths[i] > depth)
+            depth = depths[i];
     }
-    tree.is_complete = depth <= 4 || (depth <= 8 && 1u << depth < 2 * tree.n_leaves);
-    if (tree.is_complete) tree.n_leaves = 1u << depth;
+    tree.is_complete = depth <= 4 || (depth <= SWEEP_DEPTH && 2u << depth < 3 * tree.n_leaves);
+    if (tree.is_complete)
+        tree.n_leaves = 1u << depth;
     return tree;
 }
 
-// Level by level, so that a split seldom waits for the one before it.
-static void lower_tree(const FwPredictor *p, const uint32_t *node_test, Tree *tree, Split *splits, char *values) {
+// Where one tree's splits and values are being written.
+typedef struct {
+    const FwPredictor *predictor;
+    const uint32_t *node_test;
+    const Tree *tree;
+    Split *splits;
+    char *values;
+} Layout;
+
+// Lays out a subtree from leaf `first` on, and returns the number after its last. In a complete tree it must
+// fill `room` leaves, which copies of a leaf do; in any other, `room` is 0.
+static uint32_t lower_subtree(const Layout *to, uint32_t node, uint32_t first, uint32_t room) {
+    const FwPredictor *p = to->predictor;
     const FwForest *f = &p->forest;
-    uint32_t node_at[SWEEP_LEAVES] = {tree->root}, size = p->sweep->vector_bytes;
-    for (uint32_t n = 1; n < tree->n_leaves;)
-        for (uint32_t leaf = 0, in_level = n; leaf < in_level; leaf++) {
-            uint32_t node = node_at[leaf];
-            if (f->feature[node] >= 0) {
-                splits[n - 1] = (Split){(p->lanes[*lane_number(p, node)].first_test + node_test[node]) * size, leaf * size};
-                node_at[leaf] = tree->root + f->left[node];
-                node_at[n++] = tree->root + f->right[node];
-            } else if (tree->is_complete) {
-                splits[n - 1] = (Split){0, leaf * size};
-                node_at[n++] = node;
-            }
-        }
-    for (size_t leaf = 0, bytes = leaf_bytes(f); leaf < tree->n_leaves; leaf++)
-        memcpy(values + leaf * bytes, (const char *)tree->values + f->left[node_at[leaf]] * bytes, bytes);
-    tree->splits = splits;
-    tree->values = values;
+    if (f->feature[node] < 0) {
+        size_t bytes = leaf_bytes(f);
+        uint32_t end = first + (room ? room : 1);
+        for (uint32_t leaf = first; leaf < end; leaf++)
+            memcpy(to->values + leaf * bytes, (const char *)to->tree->values + f->left[node] * bytes, bytes);
+        return end;
+    }
+    uint32_t middle = lower_subtree(to, to->tree->root + f->left[node], first, room / 2);
+    uint32_t test = p->lanes[*lane_number(p, node)].first_test + to->node_test[node];
+    to->splits[middle] = (Split){test * p->sweep->vector_bytes, first * p->sweep->vector_bytes};
+    return lower_subtree(to, to->tree->root + f->right[node], middle, room / 2);
+}
+
+// In a complete tree, the lowest bit of a split's number tells its level, and is the level's first split.
+static int has_one_test_a_level(const Split *splits, uint32_t n_leaves) {
+    for (uint32_t i = 1; i < n_leaves; i++)
+        if (splits[i].test != splits[i & -i].test)
+            return 0;
+    return 1;
+}
+
+// Other trees are swept eight leaves at a time.
+static size_t split_room(const Tree *tree) {
+    return tree->is_complete ? tree->n_leaves : (tree->n_leaves + 7) / 8 * 8;
 }
 
 int lower_splits(FwPredictor *p, const uint32_t *node_test) {
     const FwForest *f = &p->forest;
-    size_t n_leaves = 0;
-    if (!(p->swept = malloc(f->n_trees * sizeof *p->swept))) return FW_NO_MEMORY;
-    for (int64_t t = 0; t < f->n_trees; t++) n_leaves += (p->swept[t] = size_for_sweep(f, p->trees[t])).n_leaves;
-    p->splits = malloc(n_leaves * sizeof *p->splits);
+    size_t n_leaves = 0, n_splits = SHUFFLE_ENTRIES;  // the sweep looks this far past a tree
+    if (!(p->swept = malloc(f->n_trees * sizeof *p->swept)))
+        return FW_NO_MEMORY;
+    for (int64_t t = 0; t < f->n_trees; t++) {
+        p->swept[t] = size_for_sweep(f, p->trees[t]);
+        n_leaves += p->swept[t].n_leaves;
+        n_splits += split_room(&p->swept[t]);
+    }
+    p->splits = malloc(n_splits * sizeof *p->splits);
     p->swept_values = malloc(n_leaves * leaf_bytes(f));
-    if (!p->splits || !p->swept_values) return FW_NO_MEMORY;
-    for (int64_t t = 0, first = 0; t < f->n_trees; first += p->swept[t++].n_leaves)
-        lower_tree(p, node_test, &p->swept[t], p->splits + first, p->swept_values + first * leaf_bytes(f));
+    if (!p->splits || !p->swept_values)
+        return FW_NO_MEMORY;
+    for (size_t i = 0; i < n_splits; i++)  // spare ones change nothing
+        p->splits[i] = (Split){0, NO_LEAF * p->sweep->vector_bytes};
+
+    Layout to = {p, node_test, NULL, p->splits, p->swept_values};
+    for (Tree *tree = p->swept; tree < p->swept + f->n_trees; tree++) {
+        to.tree = tree;
+        lower_subtree(&to, tree->root, 0, tree->is_complete ? tree->n_leaves : 0);
+        tree->is_oblivious = tree->is_complete && has_one_test_a_level(to.splits, tree->n_leaves);
+        tree->splits = to.splits;
+        tree->values = to.values;
+        to.splits += split_room(tree);
+        to.values += tree->n_leaves * leaf_bytes(f);
+    }
     return FW_OK;
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "predictor.h"
+#include "keys.h"
 
 static uint8_t *aligned_zeros(size_t bytes) {
     bytes = (bytes + 63) / 64 * 64;
@@ -10,18 +10,22 @@ static uint8_t *aligned_zeros(size_t bytes) {
     return zeros ? memset(zeros, 0, bytes) : NULL;
 }
 
-// The sweep's leaf values: for each few leaves of a tree, a page for each piece of a value, XORed with the one before.
+// The sweep's leaf values: for each few leaves of a tree, a page for each piece of a value, XORed with the
+// one before.
 int lower_leaf_pages(FwPredictor *p) {
     const FwForest *f = &p->forest;
     const PageFormat format = p->sweep->pages;
     size_t size = f->double_sums ? 8 : 4, piece = format.piece_bytes, n = format.n_leaves, n_runs = 0;
     for (const Tree *tree = p->swept; tree < p->swept + f->n_trees; tree++) {
-        if (tree->n_leaves > SHUFFLE_ENTRIES) return FW_OK;
+        if (tree->n_leaves > SHUFFLE_ENTRIES)
+            return FW_OK;
         n_runs += (tree->n_leaves + n - 1) / n;
     }
-    if (f->width > 1 || n_runs * size / piece > format.most_per_tree * f->n_trees) return FW_OK;
+    if (f->width > 1 || n_runs * size / piece > format.most_per_tree * f->n_trees)
+        return FW_OK;
     uint8_t *run = p->leaf_pages = aligned_zeros(n_runs * n * size);
-    if (!run) return FW_NO_MEMORY;
+    if (!run)
+        return FW_NO_MEMORY;
     for (const Tree *tree = p->swept; tree < p->swept + f->n_trees; tree++)
         for (size_t first = 0; first < tree->n_leaves; first += n, run += n * size) {
             const uint8_t *byte = (const uint8_t *)tree->values + first * size;
@@ -33,6 +37,59 @@ int lower_leaf_pages(FwPredictor *p) {
     return FW_OK;
 }
 
+// The largest float that is not above x. A float is above one just when it is above the other.
+static float round_down(double x) {
+    float nearest = (float)x;
+    return nearest > x ? nextafterf(nearest, -INFINITY) : nearest;
+}
+
+// An integer in the order of the numbers, whose bytes are each compared as signed. Neither zero is above the
+// key of a threshold of zero.
+static uint64_t search_key(double edge, size_t size) {
+    uint64_t bits = size == sizeof(double) ? double_bits(edge + 0.0)
+                                           : (uint64_t)float_bits(round_down(edge) + 0.0f) << 32;
+    uint64_t magnitude = bits >> 63 ? INT64_MAX : 0;
+    return (bits ^ magnitude ^ 0x0080808080808080) >> (64 - 8 * size);
+}
+
+// For each 16 nodes, a page for each byte of their keys. A level's later pages are XORed with the one before.
+static void write_search(const double *edges, size_t n_edges, size_t size, uint8_t *pages) {
+    int depth = search_depth(n_edges);
+    uint64_t keys[256];
+    for (size_t node = 1; node < 1u << depth; node++) {
+        int level = search_depth(node) - 1;
+        size_t in_level = node - (1u << level);
+        size_t edge = ((2 * in_level + 1) << (depth - 1 - level)) - 1;
+        keys[node] = search_key(edge < n_edges ? edges[edge] : INFINITY, size);
+        uint64_t stored = in_level < 16 ? keys[node] : keys[node] ^ keys[node - 16];
+        for (size_t byte = 0; byte < size; byte++)
+            pages[16 * (node / 16 * size + byte) + node % 16] = (uint8_t)(stored >> 8 * byte);
+    }
+}
+
+static uint8_t *write_searches(const FwPredictor *p, size_t n_nodes, size_t size) {
+    uint8_t *pages = aligned_zeros(n_nodes * size + 1);
+    for (const Lane *lane = p->lanes; pages && lane < p->lanes + p->n_lanes; lane++)
+        for (size_t first = 0; is_searched(lane) && first < lane->n_tests; first += TESTS_PER_RANK)
+            write_search(p->edges + lane->first_test + first, at_most(TESTS_PER_RANK, lane->n_tests - first),
+                         size, pages + (lane->first_search_node + search_nodes(first)) * size);
+    return pages;
+}
+
+// The sweep's search trees: for rows of floats and, if the forest does not round them, of doubles.
+int lower_searches(FwPredictor *p) {
+    uint32_t n_nodes = 0;
+    for (Lane *lane = p->lanes; lane < p->lanes + p->n_lanes; lane++) {
+        lane->first_search_node = n_nodes;
+        n_nodes += is_searched(lane) ? search_nodes(lane->n_tests) : 0;
+    }
+    if (!(p->float_searches = write_searches(p, n_nodes, sizeof(float))))
+        return FW_NO_MEMORY;
+    if (p->forest.double_input && !(p->double_searches = write_searches(p, n_nodes, sizeof(double))))
+        return FW_NO_MEMORY;
+    return FW_OK;
+}
+
 // Gives each test its lane and its cut, as bytes. Returns whether they all fit.
 static int encode_tests(FwPredictor *p, uint8_t (*tests)[2]) {
     uint8_t *byte_rank = p->byte_ranks;
@@ -40,7 +97,8 @@ static int encode_tests(FwPredictor *p, uint8_t (*tests)[2]) {
         int n_distinct = *byte_rank++ = 0;
         for (uint32_t test = lane->first_test; test < lane->first_test + lane->n_tests; test++) {
             n_distinct += !n_distinct || p->edges[test] != p->edges[test - 1];
-            if (lane->kind == CATEGORY || p->n_lanes > SHUFFLE_ENTRIES || n_distinct > UINT8_MAX) return 0;
+            if (lane->kind == CATEGORY || p->n_lanes > SHUFFLE_ENTRIES || n_distinct > UINT8_MAX)
+                return 0;
             tests[test][0] = (uint8_t)(lane - p->lanes + SHUFFLE_ENTRIES * p->missing_left[test]);
             tests[test][1] = (uint8_t)(n_distinct - 1) ^ 128;
             *byte_rank++ = (uint8_t)n_distinct;
@@ -56,33 +114,40 @@ static void write_program(FwPredictor *p, uint8_t (*tests)[2]) {
     for (int64_t t = 0; t < p->forest.n_trees; t++) {
         const Tree *tree = &p->swept[t];
         uint8_t *step = program + t % width;
-        for (uint32_t i = 0; i < p->row_steps[t / width]; i++, step += N_STEP_PARTS * width) {
-            step[STEP_FROM * width] = UINT8_MAX;  // a leaf that only a tree's very last step can reach
-            if (i + 1 >= tree->n_leaves) continue;
-            step[STEP_LANE * width] = tests[tree->splits[i].test / width][0];
-            step[STEP_CUT * width] = tests[tree->splits[i].test / width][1];
-            step[STEP_FROM * width] = (uint8_t)(tree->splits[i].from / width);
+        for (uint32_t leaf = 1; leaf <= p->row_steps[t / width]; leaf++, step += N_STEP_PARTS * width) {
+            step[STEP_CUT * width] = INT8_MAX;  // no rank is above it
+            if (leaf >= tree->n_leaves || tree->splits[leaf].from / width == NO_LEAF)
+                continue;
+            step[STEP_LANE * width] = tests[tree->splits[leaf].test / width][0];
+            step[STEP_CUT * width] = tests[tree->splits[leaf].test / width][1];
+            step[STEP_FROM * width] = (uint8_t)(tree->splits[leaf].from / width) ^ 128;
         }
-        if ((t + 1) % width == 0) program += N_STEP_PARTS * p->row_steps[t / width] * width;
+        if ((t + 1) % width == 0)
+            program += N_STEP_PARTS * p->row_steps[t / width] * width;
     }
 }
 
 // The row sweep's program, if it would take fewer cycles than `*cycles`, which is then lowered.
 int lower_row_program(FwPredictor *p, double *cycles) {
     size_t width = p->sweep->vector_bytes, n_groups = (p->forest.n_trees + width - 1) / width, n_steps = 0;
-    uint8_t(*tests)[2] = malloc((p->n_tests + 1) * sizeof *tests);
+    uint8_t (*tests)[2] = malloc((p->n_tests + 1) * sizeof *tests);
     p->byte_ranks = malloc(p->n_tests + p->n_lanes + 1);
     p->row_steps = calloc(n_groups, 1);
-    if (!tests || !p->byte_ranks || !p->row_steps) return free(tests), FW_NO_MEMORY;
+    if (!tests || !p->byte_ranks || !p->row_steps)
+        return free(tests), FW_NO_MEMORY;
     for (int64_t t = 0; t < p->forest.n_trees; t++)
-        if (p->swept[t].n_leaves - 1 > p->row_steps[t / width]) p->row_steps[t / width] = (uint8_t)(p->swept[t].n_leaves - 1);
-    for (size_t group = 0; group < n_groups; group++) n_steps += p->row_steps[group];
+        if (p->swept[t].n_leaves - 1 > p->row_steps[t / width])
+            p->row_steps[t / width] = (uint8_t)(p->swept[t].n_leaves - 1);
+    for (size_t group = 0; group < n_groups; group++)
+        n_steps += p->row_steps[group];
 
     int status = FW_OK, fits = encode_tests(p, tests);
     double own_cycles = n_steps * (2 + p->n_lanes / 16.0);
     if (fits && own_cycles < *cycles) {
-        if ((p->row_program = aligned_zeros(N_STEP_PARTS * n_steps * width + 1))) write_program(p, tests);
-        else status = FW_NO_MEMORY;
+        if ((p->row_program = aligned_zeros(N_STEP_PARTS * n_steps * width + 1)))
+            write_program(p, tests);
+        else
+            status = FW_NO_MEMORY;
         *cycles = own_cycles;
     }
     return free(tests), status;

@@ -6,6 +6,10 @@
 
 enum {
     SWEEP_LEAVES = 256,     // a leaf's number must fit a byte
+    NO_LEAF = SWEEP_LEAVES,  // claims no row
+    SWEEP_DEPTH = 8,  // of a complete tree with that many
+    TESTS_PER_RANK = 255,   // so that a rank among them fits a byte
+    MOST_SEARCHED = 6 * TESTS_PER_RANK,  // tests on a lane; past this, ranking one value at a time is faster
     SETS_PER_TABLE = 64,    // one bit of a word each
     SHUFFLE_ENTRIES = 128,  // the most that a shuffle can index
     WAYS = 8,               // how many steps the walk takes side by side
@@ -33,6 +37,7 @@ typedef struct {
     int32_t feature;
     LaneKind kind;
     uint32_t first_test, n_tests;
+    uint32_t first_search_node;
     Grid grid;
     SetTable *tables;
 } Lane;
@@ -42,8 +47,9 @@ typedef struct {
 typedef struct { uint32_t cut, link; } NarrowNode;
 typedef struct { uint64_t cut, link; } WideNode;
 
-// For the sweep, as byte offsets. All rows begin at leaf 0, and a tree's split number i moves those
-// at leaf `from` that fail `test` to leaf i + 1.
+// For the sweep, as byte offsets. Leaves are numbered from left to right, and split k lies between leaves
+// k - 1 and k. Leaf 0 claims every row, and leaf k those of leaf `from` that go right at `test`, where `from`
+// is the first leaf under the split. A row belongs to the last leaf that claims it.
 typedef struct { uint32_t test, from; } Split;
 
 // For the row sweep, the same as vectors of bytes. A lane's top bit says that missing values go left.
@@ -54,7 +60,8 @@ typedef struct {
     const Split *splits;
     uint32_t root, n_leaves;
     int32_t output;
-    int is_complete;  // every leaf is equally deep
+    uint8_t is_complete;   // every leaf is equally deep
+    uint8_t is_oblivious;  // and each level makes one test, as in CatBoost's trees
 } Tree;
 
 typedef struct {
@@ -86,7 +93,7 @@ struct FwPredictor {
     Tree *trees;  // in an order that keeps each output's additions in theirs; padded for the walk
 
     Lane *lanes;
-    uint32_t n_lanes, n_tests, most_tests;
+    uint32_t n_lanes, n_tests;
     int32_t *lane_numbers;  // [feature][kind]
     double *edges;          // by test: its threshold, ascending within a lane
     uint8_t *missing_left;  // by test
@@ -100,6 +107,7 @@ struct FwPredictor {
     Split *splits;
     char *swept_values;
     uint8_t *leaf_pages;
+    uint8_t *float_searches, *double_searches;  // the lanes' thresholds, as ranks.h reads them
 
     uint8_t *row_program, *row_steps;
     uint8_t *byte_ranks;  // lane by lane, from a rank among tests to one among distinct thresholds
@@ -112,12 +120,24 @@ int tabulate_sets(FwPredictor *p, const uint32_t *node_test);
 int lower_nodes(FwPredictor *p, const uint32_t *node_test);
 int lower_splits(FwPredictor *p, const uint32_t *node_test);
 int lower_leaf_pages(FwPredictor *p);
+int lower_searches(FwPredictor *p);
 int lower_row_program(FwPredictor *p, double *cycles);
 
 int64_t linked_width(const FwForest *forest);
 void apply_link(const FwForest *forest, double *scores, int64_t n_rows);
 
 static inline size_t at_most(size_t limit, size_t x) { return x < limit ? x : limit; }
+
+static inline int is_searched(const Lane *lane) { return lane->kind != CATEGORY && lane->n_tests <= MOST_SEARCHED; }
+
+// Of a search tree over 1 to TESTS_PER_RANK thresholds.
+static inline int search_depth(size_t n_tests) { return 32 - __builtin_clz((uint32_t)n_tests); }
+
+// The room for the search trees of a lane's first tests. A tree's root is its node 1, and it takes whole pages.
+static inline size_t search_nodes(size_t n_tests) {
+    size_t rest = n_tests % TESTS_PER_RANK;
+    return n_tests / TESTS_PER_RANK * 256 + (rest ? 1u << search_depth(rest | 15) : 0);
+}
 
 static inline int64_t count_nodes(const FwForest *forest) { return forest->start[forest->n_shapes]; }
 

@@ -68,7 +68,7 @@ static int prepare_sweeps(FwPredictor *p, Size size, const uint32_t *node_test) 
     double leaf_cycles = size.walk_cycles;
     if ((status = tabulate_sets(p, node_test)) || (status = lower_splits(p, node_test))) return status;
     int has_shuffles = p->sweep->pages.n_leaves > 0;
-    if (has_shuffles && (status = lower_leaf_pages(p))) return status;
+    if (has_shuffles && ((status = lower_leaf_pages(p)) || (status = lower_searches(p)))) return status;
     if (has_shuffles && !asked && (status = lower_row_program(p, &leaf_cycles))) return status;
 
     double per_tile = 3 * size.splits + 4.0 * p->n_tests + 60.0 * f->n_trees + 200.0 * p->n_lanes;
@@ -142,6 +142,6 @@ void fw_release(FwPredictor *p) {
         free(lane->grid.first);
     }
     void *owned[] = {p->trees, p->lanes, p->lane_numbers, p->edges, p->missing_left, p->nodes, p->node_flags, p->swept,
-                     p->splits, p->swept_values, p->leaf_pages, p->row_program, p->row_steps, p->byte_ranks, p};
+                     p->splits, p->swept_values, p->leaf_pages, p->float_searches, p->double_searches, p->row_program, p->row_steps, p->byte_ranks, p};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) free(owned[i]);
 }

@@ -36,15 +36,17 @@ FW_INLINE vu8 find_rank(const uint8_t *pages, vu8 lane, const size_t n_pages) {
 }
 
 FW_INLINE vu8 sweep_trees(const vu8 *step, size_t n_steps, Ranks ranks, const size_t n_pages, const int any_missing) {
-    vu8 leaf = {0}, to = {0};
+    vi8 leaf = (vi8){0} + INT8_MIN, to = leaf;  // leaf numbers too are kept less 128
 #pragma GCC unroll 2
     for (; n_steps; n_steps--, step += N_STEP_PARTS) {
         vu8 lane = step[STEP_LANE] & (SHUFFLE_ENTRIES - 1), rank = find_rank(ranks[0], lane, n_pages);
         if (any_missing) rank ^= (rank ^ find_rank(ranks[FW_MISSING_LEFT], lane, n_pages)) & (vu8)(lane != step[STEP_LANE]);
         to += 1;
-        leaf = larger(leaf, (vu8)((vi8)rank > (vi8)step[STEP_CUT]) & to & (vu8)(leaf == step[STEP_FROM]));
+        // Leaf `from` has claimed the row just when it, or a leaf after it, is the last claim so far.
+        vi8 claims = ((vi8)rank > (vi8)step[STEP_CUT]) & ~((vi8)step[STEP_FROM] > leaf);
+        leaf = (to & claims) | (leaf & ~claims);
     }
-    return leaf;
+    return (vu8)leaf ^ 128;
 }
 
 static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *sums, void *scratch) {

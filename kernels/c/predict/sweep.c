@@ -1,5 +1,5 @@
 // The sweep, for trees of up to 256 leaves. Each distinct test is made once, as a mask; a split is
-// then two logical operations for a whole tile of rows, and no branch depends on the data.
+// then a few logical operations for a whole tile of rows, and no branch depends on the data.
 #include <stdint.h>
 
 typedef uint8_t LeafNumber;
@@ -9,101 +9,188 @@ typedef uint8_t LeafNumber;
 
 enum { TREES_PER_SUM = 32, LEAVES_PER_SUM = 2048 };  // so that their values stay in the nearest cache
 
-// Of eight disjoint masks, adds to bits[b] those whose number has bit b set. Returns their union.
-FW_INLINE Mask encode(const Mask *m, Mask *bits) {
-    Mask two_three = m[2] | m[3], six_seven = m[6] | m[7], upper = m[4] | m[5] | six_seven;
-    bits[0] |= m[1] | m[3] | m[5] | m[7];
-    bits[1] |= two_three | six_seven;
-    bits[2] |= upper;
-    return m[0] | m[1] | two_three | upper;
+FW_INLINE Mask mask_at(const Mask *masks, uint32_t offset) {
+    return *(const Mask *)((const char *)masks + offset);
 }
-
-FW_INLINE void clear_eight(Mask *masks) {
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; i++) masks[i] = (Mask){0};
-}
-
-FW_INLINE Mask mask_at(const Mask *masks, uint32_t offset) { return *(const Mask *)((const char *)masks + offset); }
 
 // From the bits of each row's leaf, to a byte for each row.
 FW_INLINE void write_leaves(Mask *bits, Mask *leaves) {
     transpose(bits, 1, 1);
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; i++) leaves[i] = bits[i];
+    EACH(i, 8)
+        leaves[i] = bits[i];
 }
 
-static void sweep_tree(const Split *split, size_t n_leaves, const Mask *masks, Mask *at_leaf, Mask *leaves) {
-    size_t n_octets = (n_leaves + 7) / 8;
-    clear_eight(at_leaf + (n_octets - 1) * 8);
-    at_leaf[0] = ~(Mask){0};
-#pragma GCC unroll 4
-    for (Mask *to = at_leaf + 1; to < at_leaf + n_leaves; to++, split++) {
-        size_t from = split->from;
-        Mask here = mask_at(at_leaf, from), moving = here & mask_at(masks, split->test);
-        *(Mask *)((char *)at_leaf + from) = here ^ moving;
-        *to = moving;
-    }
+// For the rows in any of eight masks, sets three bits to the number of the last. Returns those rows.
+FW_INLINE Mask note_last(const Mask *m, Mask *bits) {
+    Mask two_three = m[2] | m[3], six_seven = m[6] | m[7];
+    Mask upper = m[4] | m[5] | six_seven;
+    Mask any = m[0] | m[1] | two_three | upper;
+    Mask odd_lower = m[3] | (m[1] & ~two_three);
+    Mask odd_upper = m[7] | (m[5] & ~six_seven);
+    bits[0] = (bits[0] & ~any) | odd_upper | (odd_lower & ~upper);
+    bits[1] = (bits[1] & ~any) | six_seven | (two_three & ~upper);
+    bits[2] = (bits[2] & ~any) | upper;
+    return any;
+}
 
+FW_INLINE Mask claim_eight(const Split *splits, const Mask *masks, Mask *claims, size_t first, Mask *bits,
+                           const int is_first) {
+    Mask m[8];
+    EACH(i, 8) {
+        Split split = splits[first + i];
+        if (is_first && !i)
+            m[i] = ~(Mask){0};
+        else
+            m[i] = mask_at(claims, split.from) & mask_at(masks, split.test);
+        claims[first + i] = m[i];
+    }
+    return note_last(m, bits);
+}
+
+// Finds each row's last claim, as `Split` explains: three bits within its octet, and the rest among octets.
+FW_INLINE void sweep_octets(const Split *splits, const size_t n_octets, const Mask *masks, Mask *claims,
+                            Mask *leaves) {
     Mask bits[8] = {0}, in_octet[SWEEP_LEAVES / 8];
-    clear_eight(in_octet + (n_octets - 1) / 8 * 8);
-    for (size_t i = 0; i < n_octets; i++) in_octet[i] = encode(at_leaf + 8 * i, bits);
-    for (size_t i = 0; 8 * i < n_octets; i++) {
-        Mask all = encode(in_octet + 8 * i, bits + 3);
-        if (i & 1) bits[6] |= all;
-        if (i & 2) bits[7] |= all;
+    EACH(i, 8)
+        in_octet[(n_octets - 1) / 8 * 8 + i] = (Mask){0};
+    in_octet[0] = claim_eight(splits, masks, claims, 0, bits, 1);
+    for (size_t i = 1; i < n_octets; i++)
+        in_octet[i] = claim_eight(splits, masks, claims, 8 * i, bits, 0);
+    note_last(in_octet, bits + 3);
+    for (size_t i = 1; 8 * i < n_octets; i++) {
+        Mask any = note_last(in_octet + 8 * i, bits + 3);
+        bits[6] = i & 1 ? bits[6] | any : bits[6] & ~any;
+        if (i & 2)
+            bits[7] |= any;
     }
     write_leaves(bits, leaves);
 }
 
-// In a complete tree, bit i of a leaf's number is the turn at level i. The earlier turns choose each
-// row's turn among a level's masks, half against half, and nothing needs to be stored.
-FW_INLINE Mask turn_at0(const Split *level, const Mask *masks, const Mask *turns) {
-    return (void)turns, mask_at(masks, level->test);
+// In a complete tree, the bits of a leaf's number are its turns, the first being the highest. Earlier turns
+// choose each row's next among the masks of a level, half against half, and nothing needs to be stored.
+// turn_N is for the level N below the root of a subtree that has 2 * half leaves.
+FW_INLINE Mask turn_0(const Split *splits, const size_t half, const Mask *masks, const Mask *turns) {
+    (void)turns;
+    return mask_at(masks, splits[half].test);
 }
 
-#define TURN_AT(depth, above)                                                                 \
-    FW_INLINE Mask turn_at##depth(const Split *level, const Mask *masks, const Mask *turns) { \
-        Mask left = turn_at##above(level, masks, turns);                                      \
-        Mask right = turn_at##above(level + (1 << above), masks, turns);                      \
-        return left ^ ((left ^ right) & turns[above]);                                        \
+#define DEFINE_TURN(level, above)                                                          \
+    FW_INLINE Mask turn_##level(const Split *splits, const size_t half, const Mask *masks, \
+                                const Mask *turns) {                                       \
+        Mask left = turn_##above(splits, half / 2, masks, turns + 1);                      \
+        Mask right = turn_##above(splits + half, half / 2, masks, turns + 1);              \
+        return left ^ ((left ^ right) & turns[0]);                                         \
     }
-TURN_AT(1, 0) TURN_AT(2, 1) TURN_AT(3, 2) TURN_AT(4, 3) TURN_AT(5, 4) TURN_AT(6, 5) TURN_AT(7, 6)
+DEFINE_TURN(1, 0)
+DEFINE_TURN(2, 1)
+DEFINE_TURN(3, 2)
+DEFINE_TURN(4, 3)
+DEFINE_TURN(5, 4)
+DEFINE_TURN(6, 5)
+DEFINE_TURN(7, 6)
 
-static void sweep_complete_tree(const Split *splits, size_t n_leaves, const Mask *masks, Mask *leaves) {
-    Mask turns[8];
-    turns[0] = n_leaves > 1 ? turn_at0(splits, masks, NULL) : (Mask){0};
-#define TURN(i) turns[i] = n_leaves > 1 << i ? turn_at##i(splits + (1 << i) - 1, masks, turns) : (Mask){0}
-    TURN(1); TURN(2); TURN(3); TURN(4); TURN(5); TURN(6); TURN(7);
-    write_leaves(turns, leaves);
+FW_INLINE void sweep_levels(const Split *splits, const Mask *masks, Mask *leaves, const size_t depth) {
+    _Static_assert(SWEEP_DEPTH == 8, "a turn for each level");
+    const size_t half = 1 << depth >> 1;
+    Mask turns[SWEEP_DEPTH], bits[8] = {0};
+#define TURN(level) turns[level] = level < depth ? turn_##level(splits, half, masks, turns) : (Mask){0}
+    TURN(0);
+    TURN(1);
+    TURN(2);
+    TURN(3);
+    TURN(4);
+    TURN(5);
+    TURN(6);
+    TURN(7);
+    EACH(level, depth)
+        bits[depth - 1 - level] = turns[level];
+    write_leaves(bits, leaves);
+}
+
+FW_INLINE void sweep_oblivious(const Split *splits, size_t n_leaves, const Mask *masks, Mask *leaves) {
+    Mask bits[8] = {0};
+    EACH(bit, 8)
+        if (1u << bit < n_leaves)
+            bits[bit] = mask_at(masks, splits[1 << bit].test);
+    write_leaves(bits, leaves);
+}
+
+// Common sizes get code of their own, in which the leaf's unused bits cost nothing.
+static void sweep_tree(const Tree *tree, const Mask *masks, Mask *claims, Mask *leaves) {
+    size_t n_leaves = tree->n_leaves, n_octets = (n_leaves + 7) / 8;
+    if (tree->is_oblivious && n_leaves > 4) {
+        sweep_oblivious(tree->splits, n_leaves, masks, leaves);
+    } else if (tree->is_complete) {
+        EACH(depth, SWEEP_DEPTH + 1)
+            if (n_leaves == 1u << depth)
+                sweep_levels(tree->splits, masks, leaves, depth);
+    } else if (n_octets == 2) {
+        sweep_octets(tree->splits, 2, masks, claims, leaves);
+    } else if (n_octets == 4) {
+        sweep_octets(tree->splits, 4, masks, claims, leaves);
+    } else {
+        sweep_octets(tree->splits, n_octets, masks, claims, leaves);
+    }
 }
 
 typedef struct {
-    Mask at_leaf[SWEEP_LEAVES], leaves[TREES_PER_SUM][8];
+    Reader reader;
+    Mask claims[NO_LEAF + 1], leaves[TREES_PER_SUM][8];
     Mask masks[];
 } Scratch;
 
-static size_t scratch_bytes(const FwPredictor *p) { return sizeof(Scratch) + mask_space(p) * sizeof(Mask); }
+static size_t scratch_bytes(const FwPredictor *p) {
+    return sizeof(Scratch) + mask_space(p) * sizeof(Mask);
+}
+
+#ifdef SHUFFLE
+// Each tree's values are looked up as soon as it is swept.
+FW_INLINE void add_by_shuffles(const FwPredictor *p, size_t n_rows, char *sums, Scratch *scratch,
+                               const size_t size) {
+    const uint8_t *pages = p->leaf_pages;
+    const Tree *tree = p->swept, *end = tree + p->forest.n_trees;
+    Mask *leaves = scratch->leaves[0];
+    size_t n_slices = (n_rows + VECTOR_BYTES - 1) / VECTOR_BYTES;
+    vu8 held[8 * sizeof(double)] = {0};
+    while (tree < end) {
+        int32_t output = tree->output;
+        copy_sums(sums + output * size, p->forest.n_outputs, n_rows, held, size, 1);
+        for (; tree < end && tree->output == output; tree++) {
+            sweep_tree(tree, scratch->masks, scratch->claims, leaves);
+            pages = add_leaf_pages(tree, pages, (const vu8 *)leaves, n_slices, held, scratch->masks, size);
+        }
+        copy_sums(sums + output * size, p->forest.n_outputs, n_rows, held, size, 0);
+    }
+}
+#endif
+
+// A few trees are swept, and then their values are loaded one by one.
+static void add_by_loads(const FwPredictor *p, size_t n_rows, void *sums, Scratch *scratch) {
+    const FwForest *f = &p->forest;
+    for (const Tree *first = p->swept, *tree = first, *end = first + f->n_trees; first < end; first = tree) {
+        const Tree *limit = first + at_most(TREES_PER_SUM, end - first);
+        for (size_t n_leaves = 0; tree < limit && n_leaves < LEAVES_PER_SUM; tree++) {
+            sweep_tree(tree, scratch->masks, scratch->claims, scratch->leaves[tree - first]);
+            n_leaves += tree->n_leaves;
+        }
+        add_leaves(f, first, tree - first, (const LeafNumber *)scratch->leaves, TILE, 0, n_rows, sums);
+    }
+}
 
 static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *sums, void *space) {
     Scratch *scratch = space;
-    Mask *masks = scratch->masks;
-    make_masks(p, rows, n_rows, masks);
-    const uint8_t *pages = p->leaf_pages;
-    int n_shuffled = pages ? n_rows / VECTOR_BYTES * VECTOR_BYTES : 0;
-    for (const Tree *first = p->swept, *tree = first, *end = first + p->forest.n_trees; first < end; first = tree) {
-        const Tree *limit = first + at_most(TREES_PER_SUM, end - first);
-        for (size_t n_leaves = 0; tree < limit && n_leaves < LEAVES_PER_SUM && tree->output == first->output; tree++) {
-            Mask *reached = scratch->leaves[tree - first];
-            if (tree->is_complete) sweep_complete_tree(tree->splits, tree->n_leaves, masks, reached);
-            else sweep_tree(tree->splits, tree->n_leaves, masks, scratch->at_leaf, reached);
-            n_leaves += tree->n_leaves;
-        }
-        const LeafNumber *leaves = (const LeafNumber *)scratch->leaves;
+    make_masks(p, rows, n_rows, &scratch->reader, scratch->masks);
+    scratch->claims[NO_LEAF] = (Mask){0};
 #ifdef SHUFFLE
-        if (n_shuffled) pages = add_leaf_pages(&p->forest, first, tree, pages, leaves, TILE, n_shuffled, sums);
-#endif
-        add_leaves(&p->forest, first, tree - first, leaves + n_shuffled, TILE, n_shuffled, n_rows - n_shuffled, sums);
+    if (p->leaf_pages && n_rows >= VECTOR_BYTES / 2) {
+        if (p->forest.double_sums)
+            add_by_shuffles(p, n_rows, sums, scratch, sizeof(double));
+        else
+            add_by_shuffles(p, n_rows, sums, scratch, sizeof(float));
+        return;
     }
+#endif
+    add_by_loads(p, n_rows, sums, scratch);
 }
 
 const Kernel FW_PER_ISA(sweep_kernel) = {add_trees, scratch_bytes, VECTOR_BYTES, LEAF_PAGES};

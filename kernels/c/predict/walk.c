@@ -1,7 +1,6 @@
 // The walk, for deep trees and for few rows. Many rows go down one tree side by side, or one row
 // down many trees. A step does not branch, and one that is at a leaf stays there.
-#include "keys.h"
-#include "vector.h"
+#include "columns.h"
 
 typedef uint32_t LeafNumber;
 #include "leaves.h"
@@ -11,6 +10,7 @@ enum {
     HOT_LEVELS = 11,       // of a tree that many rows go down, these are near enough to need no prefetch
     HOT_LEAVES = 1 << 14,  // and so is all of a tree this small, if the rows are about as many
     LEAVES_PER_SUM = 2048,
+    LANES_AT_ONCE = 32,
     CACHE_LINE = 64,
 };
 
@@ -23,31 +23,112 @@ typedef struct {
     uint32_t at[WAYS], number;
 } Block;
 
-// Block number i reads the keys at i * stride bytes.
-typedef void Advance(const FwPredictor *p, Block *blocks, size_t n_blocks, const char *keys, size_t stride, int n_steps);
+typedef struct {
+    Reader reader;
+    LeafNumber leaves[LEAVES_PER_SUM + WALK_TILE];
+    _Alignas(CACHE_LINE) char keys[];
+} Scratch;
 
-static size_t key_bytes(const FwPredictor *p) { return p->wide ? 8 : 4; }  // a node takes twice that
+// Block number i reads the keys at i * stride bytes.
+typedef void Advance(const FwPredictor *p, Block *blocks, size_t n_blocks, const char *keys, size_t stride,
+                     int n_steps);
+
+// A node takes twice that.
+static size_t key_bytes(const FwPredictor *p) {
+    return p->wide ? 8 : 4;
+}
 
 // A block's keys lie as [lane + 1][way]. The first are 0, and are the ones that leaves test.
-static size_t block_bytes(const FwPredictor *p) { return (p->n_lanes + 1) * WAYS * key_bytes(p); }
+static size_t block_bytes(const FwPredictor *p) {
+    return (p->n_lanes + 1) * WAYS * key_bytes(p);
+}
 
 FW_INLINE uint64_t make_key(const FwPredictor *p, const Lane *lane, double x) {
-    if (lane->kind == CATEGORY) return category_key(&p->forest, x);
+    if (lane->kind == CATEGORY)
+        return category_key(&p->forest, x);
     uint64_t key = p->plan.comparison == FW_QUANTIZED ? rank_of(p, lane, x) : number_key(p, x);
     return isnan(x) ? MISSING_KEY : key;
 }
 
-// Writes a row's keys to some ways of a block. Returns whether any value is missing.
-FW_INLINE int make_keys(const FwPredictor *p, const Rows *rows, size_t row, void *restrict keys, const size_t n_ways) {
+FW_INLINE void write_key(const int wide, void *keys, size_t lane, const size_t n_ways, uint64_t key) {
+    EACH(way, n_ways) {
+        if (wide)
+            ((uint64_t *)keys)[(lane + 1) * WAYS + way] = key;
+        else
+            ((uint32_t *)keys)[(lane + 1) * WAYS + way] = (uint32_t)key;
+    }
+}
+
+// The keys of WAYS rows at a time, lane by lane. Returns whether any value is missing.
+static int make_block_keys(const FwPredictor *p, const Rows *rows, size_t n_rows, Reader *reader,
+                           char *keys) {
+    const FwPredictor copy = *p;  // which no store can change, so that its choices are made outside the loops
+    size_t stride = block_bytes(p);
     int any_missing = 0;
-    for (size_t i = 0; i <= p->n_lanes; i++) {
-        double x = i ? read_value(&p->forest, rows, row, p->lanes[i - 1].feature, p->lanes[i - 1].kind) : 0;
-        uint64_t key = i ? make_key(p, &p->lanes[i - 1], x) : 0;
-        any_missing |= isnan(x) != 0;
-        for (size_t at = i * WAYS; at < i * WAYS + n_ways; at++) {
-            if (p->wide) ((uint64_t *)keys)[at] = key;
-            else ((uint32_t *)keys)[at] = (uint32_t)key;
+    open_tile(reader, rows, n_rows);
+    for (size_t i = 0; i < copy.n_lanes; i++) {
+        const Lane lane = copy.lanes[i];
+        Column column = read_column(reader, p, p->lanes + i);
+        if (!copy.wide && copy.plan.comparison == FW_FLINT && lane.kind != CATEGORY) {  // the usual case
+            const float *x = column.values;
+            for (size_t block = 0; block < n_rows / WAYS; block++, x += WAYS) {
+                uint32_t *restrict to = (uint32_t *)(keys + block * stride) + (i + 1) * WAYS;
+                for (size_t way = 0; way < WAYS; way++) {
+                    to[way] = flint32(x[way]) | -(uint32_t)(x[way] != x[way]);
+                    any_missing |= x[way] != x[way];
+                }
+            }
+            continue;
         }
+        for (size_t row = 0; row < n_rows; row++) {
+            double x = value_at(&column, row);
+            any_missing |= x != x;
+            write_key(copy.wide, keys + row / WAYS * stride + row % WAYS * key_bytes(&copy), i, 1,
+                      make_key(&copy, &lane, x));
+        }
+    }
+    return any_missing;
+}
+
+// The ranks of one row in a few lanes. All take as many steps as the longest search, so that they overlap.
+FW_INLINE void rank_lanes(const FwPredictor *p, const Lane *lanes, size_t n_lanes, const double *x,
+                          uint64_t *keys) {
+    const double *at[LANES_AT_ONCE];
+    uint32_t sizes[LANES_AT_ONCE], longest = 0;
+    for (size_t i = 0; i < n_lanes; i++) {
+        const Grid *grid = &lanes[i].grid;
+        at[i] = p->edges + lanes[i].first_test + grid->first[grid_cell(grid, x[i])];
+        sizes[i] = grid->span;
+        longest = grid->span > longest ? grid->span : longest;
+    }
+    for (; longest > 1; longest -= longest / 2)
+        for (size_t i = 0; i < n_lanes; i++) {
+            uint32_t half = sizes[i] / 2;
+            at[i] += -(size_t)(x[i] > at[i][half]) & half;
+            sizes[i] -= half;
+        }
+    for (size_t i = 0; i < n_lanes; i++)
+        keys[i] = (at[i] - p->edges - lanes[i].first_test + (x[i] > *at[i])) | -(uint64_t)(x[i] != x[i]);
+}
+
+// One row's keys, in every way of a block. Returns whether any value is missing.
+static int make_row_keys(const FwPredictor *p, const Rows *rows, size_t row, void *restrict keys) {
+    int any_missing = 0;
+    for (size_t first = 0; first < p->n_lanes; first += LANES_AT_ONCE) {
+        const Lane *lanes = p->lanes + first;
+        size_t n_lanes = at_most(LANES_AT_ONCE, p->n_lanes - first);
+        double x[LANES_AT_ONCE];
+        uint64_t found[LANES_AT_ONCE];
+        int all_ranked = p->plan.comparison == FW_QUANTIZED;
+        for (size_t i = 0; i < n_lanes; i++) {
+            x[i] = read_value(&p->forest, rows, row, lanes[i].feature, lanes[i].kind);
+            any_missing |= x[i] != x[i];
+            all_ranked &= lanes[i].kind != CATEGORY;
+        }
+        if (all_ranked)
+            rank_lanes(p, lanes, n_lanes, x, found);
+        for (size_t i = 0; i < n_lanes; i++)
+            write_key(p->wide, keys, first + i, WAYS, all_ranked ? found[i] : make_key(p, lanes + i, x[i]));
     }
     return any_missing;
 }
@@ -58,17 +139,25 @@ FW_INLINE int set_holds(const FwForest *f, uint64_t node, uint64_t code) {
 }
 
 FW_INLINE int float_goes_right(const FwForest *f, uint64_t key, uint64_t cut, const Variant v) {
-    union { uint64_t bits; double value; } x = {key}, t = {cut};
-    union { uint32_t bits; float value; } x32 = {(uint32_t)key}, t32 = {(uint32_t)cut};
+    union {
+        uint64_t bits;
+        double value;
+    } x = {key}, t = {cut};
+    union {
+        uint32_t bits;
+        float value;
+    } x32 = {(uint32_t)key}, t32 = {(uint32_t)cut};
     return v.wide && f->double_input ? !(x.value <= t.value) : !(x32.value <= t32.value);
 }
 
 FW_INLINE WideNode node_at(const void *nodes, size_t at, int wide) {
-    if (wide) return ((const WideNode *)nodes)[at];
+    if (wide)
+        return ((const WideNode *)nodes)[at];
     return (WideNode){((const NarrowNode *)nodes)[at].cut, ((const NarrowNode *)nodes)[at].link};
 }
 
-FW_INLINE size_t step(const FwPredictor *p, const void *nodes, size_t at, const void *keys, size_t way, const Variant v) {
+FW_INLINE size_t step(const FwPredictor *p, const void *nodes, size_t at, const void *keys, size_t way,
+                      const Variant v) {
     WideNode node = node_at(nodes, at, v.wide);
     uint64_t key = v.wide ? ((const uint64_t *)keys + way)[(uint32_t)node.link]
                           : ((const uint32_t *)keys + way)[(uint16_t)node.link];
@@ -77,53 +166,80 @@ FW_INLINE size_t step(const FwPredictor *p, const void *nodes, size_t at, const 
         unsigned flags = p->node_flags[at], missing_left = flags & FW_MISSING_LEFT;
         right &= ~((key == (v.wide ? MISSING_KEY : (uint32_t)MISSING_KEY)) & missing_left);
         if (flags & FW_CATEGORICAL)
-            right = key == MISSING_CATEGORY ? !missing_left : !set_holds(&p->forest, node.cut, key - FIRST_CATEGORY);
+            right = key == MISSING_CATEGORY ? !missing_left
+                                            : !set_holds(&p->forest, node.cut, key - FIRST_CATEGORY);
     }
     return at + (node.link >> (v.wide ? 32 : 16)) + right;
 }
 
-// The usual step is six x86 instructions, with three loads. Compilers make ten of it, and run out of registers.
+// The usual step is six x86 instructions, with three loads. Compilers make ten of it, and run out of
+// registers.
 #if defined(__x86_64__) && !defined(FW_ISA_PORTABLE)
-#define STEP(way)                                                                                             \
-    if (v.wide || v.as_float || v.careful) at[way] = step(p, nodes, at[way], keys, way, v);                   \
-    else __asm__("movl 4(%3,%0,8), %k2; movzwl %w2, %k1; shrl $16, %k2; movl 4*" #way "(%4,%1,4), %k1;"       \
-                 "cmpl %k1, (%3,%0,8); adc %2, %0"                                                            \
-                 : "+r"(at[way]), "=&r"((size_t){0}), "=&r"((size_t){0}) : "r"(nodes), "r"(keys) : "cc")
+#define STEP(way)                                                                                      \
+    if (v.wide || v.as_float || v.careful)                                                             \
+        at[way] = step(p, nodes, at[way], keys, way, v);                                               \
+    else                                                                                               \
+        __asm__("movl 4(%3,%0,8), %k2; movzwl %w2, %k1; shrl $16, %k2; movl 4*" #way "(%4,%1,4), %k1;" \
+                "cmpl %k1, (%3,%0,8); adc %2, %0"                                                      \
+                : "+r"(at[way]), "=&r"((size_t){0}), "=&r"((size_t){0})                                \
+                : "r"(nodes), "r"(keys)                                                                \
+                : "cc")
 #else
 #define STEP(way) at[way] = step(p, nodes, at[way], keys, way, v)
 #endif
 #define EACH_WAY _Pragma("GCC unroll 8") for (size_t way = 0; way < WAYS; way++)
 
 // Takes each block some steps down, in registers, and prefetches the nodes that it reaches.
-FW_INLINE void advance(const FwPredictor *p, Block *block, size_t n_blocks, const char *all_keys, size_t stride,
-                       int n_steps, const Variant v) {
+FW_INLINE void advance(const FwPredictor *p, Block *block, size_t n_blocks, const char *all_keys,
+                       size_t stride, int n_steps, const Variant v) {
     const char *nodes = p->nodes;
     for (const Block *end = block + n_blocks; block < end; block++) {
         const char *keys = all_keys + block->number * stride;
         size_t at[WAYS];
-        EACH_WAY at[way] = block->at[way];
+        EACH_WAY
+            at[way] = block->at[way];
         for (int i = n_steps; i--;) {
             _Static_assert(WAYS == 8, "a STEP for each way");
-            STEP(0); STEP(1); STEP(2); STEP(3); STEP(4); STEP(5); STEP(6); STEP(7);
+            STEP(0);
+            STEP(1);
+            STEP(2);
+            STEP(3);
+            STEP(4);
+            STEP(5);
+            STEP(6);
+            STEP(7);
         }
-        EACH_WAY block->at[way] = (uint32_t)at[way];
-        EACH_WAY __builtin_prefetch(nodes + at[way] * (v.wide ? sizeof(WideNode) : sizeof(NarrowNode)));
+        EACH_WAY
+            block->at[way] = (uint32_t)at[way];
+        EACH_WAY
+            __builtin_prefetch(nodes + at[way] * (v.wide ? sizeof(WideNode) : sizeof(NarrowNode)));
     }
 }
 
-#define ADVANCE(i)                                                                                              \
-    static void advance##i(const FwPredictor *p, Block *blocks, size_t n, const char *keys, size_t stride, int steps) { \
-        advance(p, blocks, n, keys, stride, steps, (Variant){i & 4, i & 2, i & 1});                             \
-    }
-ADVANCE(0) ADVANCE(1) ADVANCE(2) ADVANCE(3) ADVANCE(4) ADVANCE(5) ADVANCE(6) ADVANCE(7)
+#define ADVANCE(i)                                                                                         \
+    static void advance##i(const FwPredictor *p, Block *blocks, size_t n, const char *keys, size_t stride, \
+                           int steps) {                                                                    \
+        advance(p, blocks, n, keys, stride, steps, (Variant){i & 4, i & 2, i & 1});                        \
+    }                                                                                                      \
+    static Advance advance##i
+ADVANCE(0);
+ADVANCE(1);
+ADVANCE(2);
+ADVANCE(3);
+ADVANCE(4);
+ADVANCE(5);
+ADVANCE(6);
+ADVANCE(7);
 
 static Advance *choose_advance(const FwPredictor *p, int any_missing) {
-    static Advance *const variants[] = {advance0, advance1, advance2, advance3, advance4, advance5, advance6, advance7};
+    static Advance *const variants[] = {advance0, advance1, advance2, advance3,
+                                        advance4, advance5, advance6, advance7};
     return variants[4 * p->wide + 2 * (p->plan.comparison == FW_FLOAT) + (any_missing || p->has_categories)];
 }
 
 // Notes the leaves reached, and keeps only the blocks that have further to go.
-FW_INLINE size_t retire(const void *nodes, Block *blocks, size_t n_blocks, LeafNumber *leaves, const int wide) {
+FW_INLINE size_t retire(const void *nodes, Block *blocks, size_t n_blocks, LeafNumber *leaves,
+                        const int wide) {
     size_t n_left = 0;
     for (const Block *block = blocks; block < blocks + n_blocks; block++) {
         LeafNumber *reached = leaves + (size_t)block->number * WAYS;
@@ -141,37 +257,53 @@ FW_INLINE size_t retire(const void *nodes, Block *blocks, size_t n_blocks, LeafN
 
 // The ways are consecutive rows in one tree or, if stride is 0, consecutive trees for one row.
 // The first `hot` levels are taken at a run; below them, blocks take turns while their nodes are fetched.
-static void walk(const FwPredictor *p, Advance *go, const Tree *trees, const char *keys, size_t stride, size_t n_blocks,
-                 int hot, LeafNumber *leaves) {
+static void walk(const FwPredictor *p, Advance *go, const Tree *trees, const char *keys, size_t stride,
+                 size_t n_blocks, int hot, LeafNumber *leaves) {
     Block blocks[BLOCKS];
     for (size_t i = 0; i < n_blocks; i++) {
         blocks[i].number = (uint32_t)i;
-        if (stride) EACH_WAY blocks[i].at[way] = trees->root;
-        else EACH_WAY blocks[i].at[way] = trees[i * WAYS + way].root;
+        if (stride)
+            EACH_WAY
+                blocks[i].at[way] = trees->root;
+        else
+            EACH_WAY
+                blocks[i].at[way] = trees[i * WAYS + way].root;
     }
-    if (n_blocks) go(p, blocks, n_blocks, keys, stride, hot);
+    if (n_blocks)
+        go(p, blocks, n_blocks, keys, stride, hot);
     for (int depth = p->usual_depth - hot; n_blocks; depth = 2) {
-        while (depth--) go(p, blocks, n_blocks, keys, stride, 1);
-        n_blocks = p->wide ? retire(p->nodes, blocks, n_blocks, leaves, 1) : retire(p->nodes, blocks, n_blocks, leaves, 0);
+        while (depth--)
+            go(p, blocks, n_blocks, keys, stride, 1);
+        n_blocks = p->wide ? retire(p->nodes, blocks, n_blocks, leaves, 1)
+                           : retire(p->nodes, blocks, n_blocks, leaves, 0);
     }
 }
 
 // Brings share `i` of some memory into the cache, unless the rows are too few to touch most of it.
 static void prefetch_share(const void *start, size_t bytes, size_t i, size_t n_shares) {
     size_t n_lines = bytes / CACHE_LINE / n_shares + 1;
-    if (n_lines > 4 * BLOCKS * WAYS) return;
+    if (n_lines > 4 * BLOCKS * WAYS)
+        return;
     for (size_t line = i * n_lines; line < (i + 1) * n_lines; line++) {
         __builtin_prefetch((const void *)((uintptr_t)start + line * CACHE_LINE), 0, 2);
         __asm__ volatile("");  // or GCC drops the call, as having no effect
     }
 }
 
-static void walk_rows(const FwPredictor *p, const Rows *rows, size_t n_rows, void *sums, char *keys, LeafNumber *leaves) {
+static void walk_rows(const FwPredictor *p, const Rows *rows, size_t n_rows, void *sums, Scratch *scratch) {
+    char *keys = scratch->keys;
+    LeafNumber *leaves = scratch->leaves;
     const FwForest *f = &p->forest;
     size_t stride = block_bytes(p), n_blocks = n_rows / WAYS, n_walks = (n_blocks + BLOCKS - 1) / BLOCKS;
     int any_missing = 0;
-    for (size_t row = 0; row < n_rows; row++)
-        any_missing |= make_keys(p, rows, row, keys + row / WAYS * stride + row % WAYS * key_bytes(p), 1);
+    for (size_t block = 0; block < n_blocks; block++)
+        memset(keys + block * stride, 0, WAYS * key_bytes(p));
+    for (size_t row = 0; row < n_rows; row += TILE) {
+        Rows tile = *rows;
+        tile.data += (int64_t)row * rows->row_stride;
+        any_missing |= make_block_keys(p, &tile, at_most(TILE, n_rows - row), &scratch->reader,
+                                       keys + row / WAYS * stride);
+    }
     Advance *go = choose_advance(p, any_missing);
     for (const Tree *first = p->trees, *tree = first, *end = first + f->n_trees; first < end; first = tree) {
         for (size_t used = 0; tree < end && used < LEAVES_PER_SUM; used += n_rows, tree++)
@@ -180,15 +312,19 @@ static void walk_rows(const FwPredictor *p, const Rows *rows, size_t n_rows, voi
                 int all_hot = tree->n_leaves <= at_most(HOT_LEAVES, 4 * n_rows);
                 int hot = all_hot || p->usual_depth < HOT_LEVELS ? p->usual_depth : HOT_LEVELS;
                 prefetch_share(tree->values, tree->n_leaves * leaf_bytes(f), i, n_walks);
-                prefetch_share((char *)p->nodes + tree[1].root * node_bytes, 2 * tree[1].n_leaves * node_bytes, i, n_walks);
+                prefetch_share((char *)p->nodes + tree[1].root * node_bytes,
+                               2 * tree[1].n_leaves * node_bytes, i, n_walks);
                 walk(p, go, tree, keys + block * stride, stride, n, hot, leaves + used + block * WAYS);
             }
         add_leaves(f, first, tree - first, leaves, n_rows, 0, n_rows, sums);
     }
 }
 
-static void walk_row(const FwPredictor *p, const Rows *rows, size_t row, void *sums, char *keys, LeafNumber *leaves) {
-    Advance *go = choose_advance(p, make_keys(p, rows, row, keys, WAYS));
+static void walk_row(const FwPredictor *p, const Rows *rows, size_t row, void *sums, Scratch *scratch) {
+    char *keys = scratch->keys;
+    LeafNumber *leaves = scratch->leaves;
+    memset(keys, 0, WAYS * key_bytes(p));
+    Advance *go = choose_advance(p, make_row_keys(p, rows, row, keys));
     for (int64_t first = 0; first < p->forest.n_trees; first += BLOCKS * WAYS) {
         size_t n_trees = at_most(BLOCKS * WAYS, p->forest.n_trees - first);
         walk(p, go, p->trees + first, keys, 0, (n_trees + WAYS - 1) / WAYS, 0, leaves);
@@ -197,14 +333,15 @@ static void walk_row(const FwPredictor *p, const Rows *rows, size_t row, void *s
 }
 
 static size_t scratch_bytes(const FwPredictor *p) {
-    return (LEAVES_PER_SUM + p->tile_rows) * sizeof(LeafNumber) + p->tile_rows / WAYS * block_bytes(p);
+    return sizeof(Scratch) + p->tile_rows / WAYS * block_bytes(p);
 }
 
 static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *sums, void *scratch) {
-    char *keys = (char *)scratch + (LEAVES_PER_SUM + p->tile_rows) * sizeof(LeafNumber);
     int n_together = n_rows < 8 * WAYS ? 0 : n_rows / WAYS * WAYS;
-    if (n_together) walk_rows(p, rows, n_together, sums, keys, scratch);
-    for (int row = n_together; row < n_rows; row++) walk_row(p, rows, row, sums, keys, scratch);
+    if (n_together)
+        walk_rows(p, rows, n_together, sums, scratch);
+    for (int row = n_together; row < n_rows; row++)
+        walk_row(p, rows, row, sums, scratch);
 }
 
 const Kernel FW_PER_ISA(walk_kernel) = {add_trees, scratch_bytes, VECTOR_BYTES, {0}};
