@@ -211,7 +211,12 @@ class BARTClassifier(ClassifierMixin, Estimator):
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
     ) -> float:
-        """The share of the rows whose label `predict` gets right."""
+        """The share of the rows whose label `predict` gets right.
+
+        Returns
+        -------
+        float
+        """
         found = self.predict(X, offset=offset, groups=groups)
         return float(accuracy_score(y, found, sample_weight=sample_weight))
 

@@ -113,6 +113,11 @@ class Regressor(RegressorMixin, Estimator):
         groups: Any = None,
         **more: Any,
     ) -> float:
-        """The share of y's variance that `predict` explains, R squared."""
+        """The share of y's variance that `predict` explains, R squared.
+
+        Returns
+        -------
+        float
+        """
         found = self.predict(X, offset=offset, groups=groups, **more)
         return float(r2_score(y, found, sample_weight=sample_weight))

@@ -317,7 +317,12 @@ class BARTSurvival(Estimator):
 
     @documented(**_SHARED)
     def score(self, X: Any, time: Any, event: Any = None, *, offset: Any = None, groups: Any = None) -> float:
-        """Harrell's concordance: the share of the pairs whose order is known that `predict` puts in order."""
+        """Harrell's concordance: the share of the pairs whose order is known that `predict` puts in order.
+
+        Returns
+        -------
+        float
+        """
         table = self._table(X)
         given = Estimator._given(self, table, **_outcome_terms(time, event))
         return concordance(

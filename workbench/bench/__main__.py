@@ -78,7 +78,8 @@ def _run_suite(name: str, findings: Findings, tiny: bool, path: Path, targets: l
             saved["records"][item.name] = item.data.to_json()
             click.echo(item.name)
             for outcome in item.data.values():
-                click.echo(f"  {outcome.name:<28} {outcome.status:<9} {outcome.seconds} s  {outcome.note}")
+                remarks = "; ".join(filter(None, (outcome.doubt, outcome.note)))
+                click.echo(f"  {outcome.name:<28} {outcome.status:<9} {outcome.seconds} s  {remarks}")
         else:
             saved["records"][item.name] = item.data
         _save(saved, path)

@@ -8,9 +8,19 @@ from typing import Any, Self
 import numpy as np
 
 from workbench.bart.grid import Grid
+from workbench.bart.help import documented
 from workbench.bart.sampler import Sampler
 from workbench.forest import Forest
 from workbench.tables.columns import Label
+
+_described = documented(
+    draws='Draws\nThe kept draws on a block of rows, by name: `draws["f"]`, and whatever `keep` named.',
+    kept="dict\nA Forest for each kept Sampler, and an array with a first axis of draws for each value.",
+    rng="numpy.random.Generator",
+    data="Data",
+    change="ndarray of shape (rows,)",
+    prior="keywords of Sampler",
+)
 
 
 @dataclass(frozen=True)
@@ -119,15 +129,27 @@ class Model:
 
     # While sampling.
 
+    @_described
     def begin(self, data: Data, rng: np.random.Generator) -> Self:
-        """A started copy, for one chain."""
+        """A started copy, for one chain.
+
+        Returns
+        -------
+        Model
+        """
         chain = copy.copy(self)
         chain.data, chain.y, chain.offset, chain.rng = data, data.y, data.offset, rng
         chain.start()
         return chain
 
+    @_described
     def sampler(self, **prior: Any) -> Sampler:
-        """A `Sampler` on the training rows, with the estimator's tree settings and then these keywords."""
+        """A forest on the training rows, with the estimator's tree settings and then these keywords.
+
+        Returns
+        -------
+        Sampler
+        """
         return self.data.sampler(self.rng, **self.data.prior | prior)
 
     def start(self) -> None:
@@ -138,6 +160,7 @@ class Model:
         """Draw everything but the trees, and set the forest's response and weights."""
 
     def sweep(self) -> None:
+        """`step`, and then the trees. Replace it to step several forests."""
         self.step()
         self.forest.step()
 
@@ -145,6 +168,7 @@ class Model:
         """The current offset plus sum of trees, on the training rows."""
         return self.offset + self.forest.fitted()
 
+    @_described
     def shift(self, change: np.ndarray) -> None:
         """Another term of the mean has changed by this much in each row."""
         self.offset = self.offset + change
@@ -154,34 +178,78 @@ class Model:
         """What a draw holds beside `self.forest`: numbers, arrays and other Samplers, by name."""
         return {}
 
+    @_described
     def finish(self, kept: dict[str, Any]) -> dict[str, Any]:
-        """Put the kept draws, now Forests and arrays with a first axis of draws, into the user's units."""
+        """Put the kept draws into the user's units.
+
+        Returns
+        -------
+        dict
+        """
         return kept
 
     # After the fit.
 
+    @_described
     def link(self, draws: Draws) -> np.ndarray:
-        """(draws, rows): the expected y. For several classes, (draws, rows, classes) of probabilities."""
+        """The expected y.
+
+        Returns
+        -------
+        ndarray of shape (draws, rows)
+            For several classes, (draws, rows, classes) of probabilities.
+        """
         return np.asarray(draws["f"])
 
+    @_described
     def log_likelihood(self, draws: Draws, y: np.ndarray) -> np.ndarray:
-        """(draws, rows): the log density of each row's y."""
+        """The log density of each row's y.
+
+        Returns
+        -------
+        ndarray of shape (draws, rows)
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method log_likelihood(draws, y) for this.")
 
+    @_described
     def draw_y(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
-        """(draws, rows): a new y for each draw and row."""
+        """A new y for each draw and row.
+
+        Returns
+        -------
+        ndarray of shape (draws, rows)
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method draw_y(draws, rng) for this.")
 
+    @_described
     def observation_interval(self, draws: Draws, level: float) -> np.ndarray | None:
-        """(rows, 2), or None to have it simulated by `draw_y`."""
+        """A central interval for a new y.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2), or None
+            None has it simulated by `draw_y`.
+        """
         return None
 
+    @_described
     def explained(self, draws: Draws) -> np.ndarray:
-        """What `interpret` describes, in the shape of `link`."""
+        """What `interpret` describes.
+
+        Returns
+        -------
+        ndarray in the shape of `link`
+        """
         return self.link(draws)
 
+    @_described
     def watched(self, draws: Draws) -> np.ndarray:
-        """The part of `draws["f"]` that the data determine, whose chains should therefore agree."""
+        """The part of `draws["f"]` that the data determine, whose chains should therefore agree.
+
+        Returns
+        -------
+        ndarray of shape (..., draws, rows)
+        """
         return np.asarray(draws["f"])
 
     @property
@@ -189,12 +257,27 @@ class Model:
         """Whether predictions are averaged before the main forest's link, which is far quicker."""
         return type(self).link is Model.link
 
+    @_described
     def sum_trees(self, draws: Draws) -> np.ndarray:
+        """`draws["f"]`, without offsets and groups.
+
+        Returns
+        -------
+        ndarray of shape (..., draws, rows)
+        """
         return draws.trees("f", draws.matrix)
 
+    @_described
     def intercepts(self, draws: Draws) -> np.ndarray:
+        """The intercept of each row's group.
+
+        Returns
+        -------
+        ndarray of shape (..., draws, rows)
+        """
         raise ValueError("groups was given, but the model was fitted without groups.")
 
+    @_described
     def check(self, kept: dict[str, Any]) -> None:
         """Raise ValueError unless draws that were read from a file are what `finish` gives."""
 
@@ -207,7 +290,7 @@ class Wrapper(Model):
 
     def __post_init__(self) -> None:
         self.quantity, self.unit, self.width = self.inner.quantity, self.inner.unit, self.inner.width
-        self.classes = getattr(self.inner, "classes", ())
+        self.classes, self.shows_classes = getattr(self.inner, "classes", ()), self.inner.shows_classes
 
     @property
     def averages_trees(self) -> bool:
