@@ -252,6 +252,14 @@ def test_the_mean_curve_is_kaplan_and_meiers(time):
     assert np.abs(model.predict_survival(X, times).mean(axis=0) - kaplan_meier(time, times)).max() < 0.03
 
 
+def test_heavy_censoring_in_the_last_period_does_not_lift_the_curve():
+    life, seen = np.random.default_rng(1).exponential([[1], [0.4]], (2, 4000))
+    time, event, times = np.minimum(life, seen), life <= seen, [0.5, 1, 1.4]
+    model = BARTSurvival(5, 50, 50, 1, random_state=0, n_periods=4).fit(np.zeros((4000, 1)), time, event)
+    plain = stats.ecdf(stats.CensoredData.right_censored(time, ~event)).sf.evaluate(times)
+    assert_allclose(model.predict_survival([[0]], times)[0], plain, atol=0.015)
+
+
 def test_survival_works_in_cross_validation_and_an_unreached_median_is_infinite():
     time, small = np.exp(3 * x + 0.3 * unit), BARTSurvival(10, 30, 20, 1, random_state=0)
     y = pd.DataFrame({"days": time.clip(max=6), "died": time < 6})

@@ -28,16 +28,23 @@ class Periods:
 
     @staticmethod
     def of(time: np.ndarray, event: np.ndarray, weights: np.ndarray, n_periods: int) -> "Periods":
-        events = np.sort(time[event])
-        fine = _cut(events, _MOST_STEPS)
-        ends = _cut(fine[np.searchsorted(fine, events)], n_periods)
-
-        distinct, positions = np.unique(time, return_inverse=True)  # Nelson and Aalen's pooled hazard
+        distinct, positions = np.unique(time, return_inverse=True)  # Kaplan and Meier's pooled hazard
         at_risk = np.cumsum(np.bincount(positions, weights)[::-1])[::-1]
-        spent = np.cumsum(np.bincount(positions, weights * event) / at_risk)
-        by_end, by_step = (spent[np.searchsorted(distinct, times)] for times in (ends, fine))
-        clock = np.interp(by_step, np.append(0, by_end), np.arange(len(ends) + 1))
-        parts = (ends, _middles(events, ends), _middles(events, fine), clock)
+        happened = np.bincount(positions, weights * event)
+        most = 1 - 0.5 / np.cumsum(np.bincount(positions)[::-1])[::-1]  # the last rows may all have the event
+        spent = -np.cumsum(np.log1p(-np.minimum(happened / at_risk, most)))
+
+        events, falls = np.sort(time[event]), -np.diff(np.exp(-spent), prepend=1)
+        fine = _cut(distinct[happened > 0], _MOST_STEPS, falls[happened > 0])
+        ends = _cut(fine[np.searchsorted(fine, events)], n_periods)
+        last, by_step = np.searchsorted(distinct, ends), spent[np.searchsorted(distinct, fine)]
+        clock = np.interp(by_step, np.append(0, spent[last]), np.arange(len(ends) + 1))
+        chances = -np.expm1(-np.diff(spent[last], prepend=0))
+        middles = [
+            distinct[start + _middle(at_risk[start:stop], happened[start:stop], chance)]
+            for start, stop, chance in zip(np.append(0, last[:-1] + 1), last + 1, chances, strict=True)
+        ]
+        parts = (ends, np.array(middles), _middles(events, fine), clock)
         return Periods(*(tuple(part.tolist()) for part in parts), follow_up=float(time.max()))  # type: ignore[misc]
 
     def count(self, time: np.ndarray, event: np.ndarray) -> np.ndarray:
@@ -46,12 +53,19 @@ class Periods:
         return np.where(event, with_event, np.searchsorted(self.middles, time, "right"))
 
 
-def _cut(ordered: np.ndarray, n_parts: int) -> np.ndarray:
+def _cut(ordered: np.ndarray, n_parts: int, weights: np.ndarray | None = None) -> np.ndarray:
     """The last value of each of about equal parts. A few distinct values each make their own."""
     distinct = np.unique(ordered)
     if len(distinct) <= n_parts:
         return distinct
-    return np.unique(np.quantile(ordered, np.linspace(0, 1, n_parts + 1)[1:], method="inverted_cdf"))
+    shares = np.arange(1, n_parts) / n_parts
+    return np.union1d(np.quantile(ordered, shares, method="inverted_cdf", weights=weights), ordered[-1])
+
+
+def _middle(at_risk: np.ndarray, happened: np.ndarray, chance: float) -> int:
+    """From which of a period's times a censored row must count, for the pooled rows to show its chance."""
+    counted = at_risk + np.cumsum(happened) - happened
+    return int(np.abs(counted - happened.sum() / chance).argmin())
 
 
 def _middles(ordered: np.ndarray, ends: np.ndarray) -> np.ndarray:
