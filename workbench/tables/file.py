@@ -19,7 +19,7 @@ from workbench.tables.header import header_lines
 from workbench.tables.labels import as_list, find_names, listed, loosely
 from workbench.tables.numbers import COMMA, POINT
 from workbench.tables.rows import Sheet, TextFile
-from workbench.tables.text import TextColumn, as_text, is_among, without_codes
+from workbench.tables.text import TextColumn, as_text, blanked, is_among, without_codes
 from workbench.tables.totals import Sums
 
 _MISSING_LABELS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"]
@@ -214,19 +214,15 @@ class TableFile:
         if trained and not text.equals(cells):
             known = pa.array([label for label in trained.labels or () if isinstance(label, str)], cells.type)
             text = pc.if_else(pc.is_in(cells, known), cells, text)
-        text = _blanked(text, pc.equal(text, ""))
+        text = blanked(text, pc.equal(text, ""))
         if missing:
-            text = _blanked(text, is_among(text, missing))
+            text = blanked(text, is_among(text, missing))
         if self._columns is None:
             distinct = text.unique().drop_null()
             # Among two-letter codes, NA is Namibia or North America.
             if len(distinct) < 2 or not pc.all(pc.match_substring_regex(distinct, "^[A-Z]{2}$")).as_py():
-                text = _blanked(text, pc.is_in(text, pa.array(_MISSING_LABELS, text.type)))
+                text = blanked(text, pc.is_in(text, pa.array(_MISSING_LABELS, text.type)))
         return text.to_pandas()
-
-
-def _blanked(text: pa.Array, chosen: pa.Array) -> pa.Array:
-    return pc.if_else(chosen, None, text) if chosen.true_count else text
 
 
 def _without_missing(cells: pd.Series, missing: Sequence[str]) -> Any:

@@ -53,14 +53,18 @@ def encode_frame(columns: Sequence[Column], table: pd.DataFrame | np.ndarray, un
     dtypes = frame.dtypes.to_numpy()[positions]
     if _WRITTEN in getattr(table, "attrs", ()) or (is_frame and any(column.percent for column in columns)):
         _check_percentages(columns, table, positions)
-    if all(
+    is_plain = [
         column.kind == "number" and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
         for column, dtype in zip(columns, dtypes, strict=True)
-    ):
+    ]
+    if all(is_plain):
         in_order = positions == list(range(frame.shape[1]))
         return (frame if in_order else frame.iloc[:, positions]).to_numpy(np.float64)
     encoded = np.empty((len(frame), len(columns)), order="F")
     for j, (column, position) in enumerate(zip(columns, positions, strict=True)):
+        if is_plain[j]:
+            encoded[:, j] = frame.iloc[:, position].to_numpy()
+            continue
         where = title(column.name, j)
         cells = _settle(frame.iloc[:, position], where)
         holds_codes = not is_frame and not column.labels_in_arrays and types.is_numeric_dtype(cells)

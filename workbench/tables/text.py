@@ -35,6 +35,8 @@ class TextColumn:
 
     def __init__(self, cells: pa.Array, missing: Sequence[str] = ()) -> None:
         self._missing = missing
+        if _has_letter(cells, b"N"):  # R's NA, which would send a column of plain numbers the long way
+            cells = blanked(cells, pc.equal(cells, pa.scalar("NA", cells.type)))
         self._cells = cells.drop_null()
         self._plain = None if missing else _plain_numbers(self._cells)
         if self._plain is not None and not np.isnan(self._plain).any():
@@ -87,7 +89,11 @@ class TextColumn:
             return [_TRUTHS.get(cell.lower()) or read_number(cell) for cell in cells]
 
         plain = self._plain
-        cells = self._cells.to_pylist() if plain is None else self._plain_examples(plain.dtype.kind == "i")
+        cells = (
+            self._cells.to_pylist()
+            if plain is None
+            else self._plain_examples(plain.dtype.kind == "i", evidence)
+        )
         numbers = read(cells)
         for cell, number in zip(cells, numbers, strict=True):
             evidence.add(cell, *((number.shows, number.unit) if number else ("stray", None)))
@@ -100,13 +106,15 @@ class TextColumn:
 
         return values
 
-    def _plain_examples(self, is_whole: bool) -> list[str]:
+    def _plain_examples(self, is_whole: bool, evidence: Evidence) -> list[str]:
         """Of plain numbers, the few that show all that there is to see."""
-        first = self._cells[:5].to_pylist()
-        if is_whole or any("." in cell and not re.match(_DOUBTFUL, cell) for cell in first):
+        first = self._cells[:1].to_pylist()
+        if is_whole or POINT in evidence.proven:
             return first
-        pointed = self._cells.filter(pc.match_substring(self._cells, "."))
-        proofs = pointed.filter(pc.invert(pc.match_substring_regex(pointed, _DOUBTFUL)))
+        for cells in (self._cells[:_PROBE], self._cells):
+            pointed = cells.filter(pc.match_substring(cells, "."))
+            if proofs := pointed.filter(pc.invert(pc.match_substring_regex(pointed, _DOUBTFUL))):
+                break
         return first + (proofs or pointed)[:1].to_pylist()
 
     def _booleans(self, evidence: Evidence) -> Callable[[Style], Any]:
@@ -156,6 +164,15 @@ class TextColumn:
         return any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in parts)
 
 
+def blanked(cells: pa.Array, chosen: pa.Array) -> pa.Array:
+    return pc.if_else(chosen, None, cells) if chosen.true_count else cells
+
+
+def _has_letter(cells: pa.Array, letters: bytes) -> bool:
+    """Whether any cell may have one of them, by a search of all their bytes at once."""
+    return any(map(bytes(cells.buffers()[2] or b"").__contains__, letters))
+
+
 def _places(present: pa.Array) -> np.ndarray:
     """Each cell's position among those that are present, or -1."""
     kept = present.to_numpy(zero_copy_only=False)
@@ -201,7 +218,7 @@ def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
     first = cells[:5]  # Arrow is slow to fail on many cells
     if len(cells) and all(cell.lstrip("-").isdigit() for cell in first.to_pylist()):
         with suppress(pa.ArrowInvalid):
-            if b"x" not in cells.buffers()[2].to_pybytes().lower():  # it would read 0x10 as 16
+            if not _has_letter(cells, b"xX"):  # it would read 0x10 as 16
                 return cells.cast(pa.int64()).to_numpy()
     with suppress(pa.ArrowInvalid):
         first.cast(pa.float64())
