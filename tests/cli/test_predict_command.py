@@ -68,6 +68,11 @@ def test_a_late_fault_leaves_no_output(predict):
     assert len(read(predict(NAMED, X.to_csv(index=False) + "1,Unknown\n", "--missing unknown"))) == 301
 
 
+def test_a_mistyped_file_or_column_gets_the_nearest_name(predict):
+    assert "Did you mean 'new.csv'?" in predict(NAMED, X, name="new.cvs")[1]
+    assert "which --keep names. Did you mean 'code'?" in predict(NAMED, X.assign(code=1), "--keep cod")[1]
+
+
 def test_raw_scores_and_contributions(predict):
     found = read(predict(NAMED, X, "--raw --contributions"))
     assert list(found) == ["prediction", "raw", "contribution_a", "contribution_b", "base"]
@@ -119,10 +124,14 @@ def test_groups_offsets_and_weights(predict):
             X, groups=table["school"], offset=table["base"], sample_weight=table["w"]
         )
     for rename, flag in (("school", ""), ("s", "--groups s")):
-        printed, _ = predict(
+        printed, said = predict(
             model, table.rename(columns={"school": rename}), f"--offset base --weight w {flag}"
         )
         assert_allclose(pd.read_csv(io.BytesIO(printed)), expected)
+        assert (
+            said
+            == f"Warning: Groups unseen in training each get a new intercept: column '{rename}' has 'new'.\n"
+        )
     said = predict(model, X)[1]
     assert "--groups" in said and "--offset" in said and "=" not in said
     table.loc[280, "base"] = np.nan

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from workbench import BARTRegressor, load, read_table
+from workbench import BARTRegressor, load, load_dataset, read_table
 from workbench.tables import TableWarning
 from workbench.tables.columns import Column
 from workbench.tables.encode import encode, learn_columns
@@ -49,7 +49,7 @@ def column(cells):
             pd.to_datetime(["1970-03-14", "1970-03-14", "2068-03-14"]),
         ),
         (["1.3.24", "2.3.24", "14.3.24"], pd.to_datetime(["2024-03-01", "2024-03-02", "2024-03-14"])),
-        (["01/2024", "12/2023", "Feb-2024"], pd.to_datetime(["2024-01", "2023-12", "2024-02"])),
+        (["01/2024", "2023/12", "Feb-2024"], pd.to_datetime(["2024-01", "2023-12", "2024-02"])),
         (["1:30 PM", "12:05 am", "12:00:01 PM"], pd.to_timedelta(["13:30:00", "00:05:00", "12:00:01"])),
     ],
 )
@@ -75,10 +75,38 @@ def test_what_may_not_be_dates_is_pointed_out(read):
 
 
 @pytest.mark.parametrize(
+    "cell", ["24-Jan", "Jan 24", "01.2024", "01-2024", "2024-Q1", "Q1 2024", "1:30 p.m."]
+)
+def test_dates_that_are_not_read_are_pointed_out(read, cell):
+    with pytest.warns(TableWarning, match="in column 'x' are not read as dates.*`categorical`"):
+        read(column([cell]))
+    assert read(column([cell]), categorical="x")["x"][0] == cell
+    assert read(column(["May", "June"]))["x"][0] == "May"
+
+
+def test_one_column_may_have_bare_decimal_commas(read):
+    assert read("price\n1.200,-\n950,-\n3,5\n")["price"].tolist() == [1200, 950, 3.5]
+    assert read("price\n1.250\n")["price"][0] == 1.25
+
+
+def test_lists_that_pass_for_decimals_are_pointed_out(read):
+    text = 'x,rooms\n1.125,"1,2"\n2.5,"3,4"\n'
+    with pytest.warns(TableWarning, match="Column 'rooms' holds '1,2'.*`categorical`"):
+        assert read(text)["x"][0] == 1.125
+    assert read(text, categorical="rooms").iloc[0].tolist() == [1.125, "1,2"]
+
+
+def test_a_line_may_be_longer_than_a_cell_may(read):
+    assert read("a,b\n" + ",".join(["x" * 70_000] * 2) + "\n").shape == (1, 2)
+
+
+@pytest.mark.parametrize(
     ("text", "as_point", "as_comma"),
     [
         (column(["1.200 €", "950 €", "250.000 €"]), 1.2, 1200),
         ("x,y\n1.200 €,a\n950 €,b\n", 1.2, 1200),
+        ("x;y\n1.200 €;1.5\n950 €;2\n", 1.2, 1200),
+        ("x\n1,200\n3,400\n", 1200, 1.2),
         (column(["1.200", "3"]), 1.2, 1200),
         ("x;y\n1,725;7.5%\n", 1725, 1.725),
         ('x,y\n1.125,"1,2"\n2.250,"3,4"\n', 1.125, 1125),
@@ -178,7 +206,6 @@ def test_notes_above_the_header(read, above, table):
         ("5.1,3.5,setosa\n4.9,3.0,virginica\n", None, {"column_1": 5.1}),
         ("1,25,male\n2,31,female\n", "none", {"column_3": "male"}),
         ("1,2,3\n4,5,6\n", None, {"column_2": 2}),
-        ("red,big\nblue,small\nred,small\n", None, {"column_1": "red"}),
         ("name,1,5,10\na,1,2,3\n", 1, {"5": 2}),
     ],
 )
@@ -186,6 +213,12 @@ def test_a_header_in_doubt_is_asked_for(read, text, header, first):
     with pytest.raises(ValueError, match="`header`"):
         read(text)
     assert read(text, header=header).iloc[0][list(first)].to_dict() == first
+
+
+def test_a_name_that_comes_again_as_a_label_is_pointed_out(read):
+    text = "text,spam\nhello,ham\nbuy,spam\n"
+    with pytest.warns(TableWarning, match="line 1 looks like data.*`header`"):
+        assert list(read(text)) == list(read(text, header=1)) == ["text", "spam"]
 
 
 @pytest.mark.parametrize("header", [0, -1, True, "2-1", "first", 1.5, 9])
@@ -215,6 +248,11 @@ def test_labels_that_differ_by_a_space_stay_apart(read):
         2,
         3,
     ]
+
+
+def test_a_no_break_space_in_a_label_is_a_space(read):
+    columns = [Column("x", "category", ("Ayr", "St Ives"), "error")]
+    assert encode(columns, read(column(["St\xa0Ives"]), columns=columns)) == 1
 
 
 def test_empty_rows_are_named_or_kept(read):
@@ -250,7 +288,7 @@ def test_a_damaged_gzip_is_named(read):
             read(damaged, "a.csv.gz")
 
 
-def test_the_nearest_name_is_suggested(read):
+def test_the_nearest_name_is_suggested(read, tmp_path):
     text = ",".join([*(f"c{j}" for j in range(45)), "SalePrice"]) + "\n" + "1," * 45 + "1\n"
     with pytest.raises(
         ValueError, match=r"no column 'SalePrce', which `drop` names. Did you mean 'SalePrice'"
@@ -261,3 +299,8 @@ def test_the_nearest_name_is_suggested(read):
         pytest.raises(ValueError, match="Did you mean 'SalePrice'"),
     ):
         encode([Column("saleprise")], read(text))
+    for reader in (read_table, load_dataset):
+        with pytest.raises(FileNotFoundError, match=r"Did you mean 'a\.csv'"):
+            reader(tmp_path / "a.cvs")
+    with pytest.raises(TypeError, match="use `drop`"):
+        read(text, columns=["SalePrice"])

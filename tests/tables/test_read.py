@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 import workbench.tables.read
 from workbench import read_table
 from workbench.bundled_files import bundled_folder
-from workbench.tables import datasets
+from workbench.tables import datasets, labels
 from workbench.tables.datasets import TARGETS, load_dataset
 from workbench.tables.encode import encode, learn_columns
 from workbench.tables.labels import TableWarning
@@ -182,7 +182,7 @@ def test_bundled_tables_are_as_their_readme_says():
         load_dataset("penguin")
 
 
-@pytest.mark.parametrize("module", [datasets, workbench.tables.read])
+@pytest.mark.parametrize("module", [workbench.tables.columns, datasets, labels, workbench.tables.read])
 def test_the_examples_in_the_help_run(module):
     results = doctest.testmod(module)
     assert results.attempted and not results.failed

@@ -15,7 +15,7 @@ import workbench
 from workbench.forest import Forest
 from workbench.tables.columns import Column
 from workbench.tables.file import TableFile
-from workbench.tables.labels import gathering_unseen, loosely
+from workbench.tables.labels import Unseen, gathering_unseen, label_codes, listed, loosely, warn
 
 # What the cells of each term must be. Checked here, where the row's place in the file is known.
 _TERMS = {
@@ -43,7 +43,7 @@ class Answers:
         self._keep, self._level, self._raw, self._contributions = keep, level, raw, contributions
         self._terms = {term: value for term, value in terms.items() if value is not None}
         saved = workbench.load(path) if zipfile.is_zipfile(path) else forest
-        self._posterior = None if isinstance(saved, Forest) else saved.set_params(n_jobs=n_jobs)
+        self._posterior: Any = None if isinstance(saved, Forest) else saved.set_params(n_jobs=n_jobs)
         self.columns = forest.columns if self._posterior is None else saved.columns_
         for term in self._terms:
             if not self._takes(term):
@@ -74,6 +74,7 @@ class Answers:
         positions = sorted({*features, *kept, *terms.values()})
         place = {j: i for i, j in enumerate(positions)}
         blocks, n_rows = table.blocks(positions, trained), 0
+        groups: dict[str, None] = {}
         with gathering_unseen():
             for block in filter(len, blocks):
                 try:
@@ -89,9 +90,18 @@ class Answers:
                     for j in kept
                 ]
                 n_rows += len(block)
+                groups.update(dict.fromkeys(pd.unique(given["groups"]) if "groups" in given else ()))
                 yield pd.concat([*copies, found], axis=1) if copies else found
         if not n_rows:
             raise ValueError(f"{table.name} has no rows to predict.")
+        if groups:
+            self._warn_of_new(list(groups), table.names[terms["groups"]])
+
+    def _warn_of_new(self, groups: list[str], column: str) -> None:
+        """A mistyped group would otherwise pass for a new one."""
+        known = Column(column, "category", tuple(self._posterior.groups_.tolist()), unseen="missing")
+        if new := [groups[i] for i in np.flatnonzero(np.isnan(label_codes(known, 0, groups, Unseen())))]:
+            warn(f"Groups unseen in training each get a new intercept: column {column!r} has {listed(new)}.")
 
     def _term_columns(self, table: TableFile) -> dict[str, int]:
         """Those that flags name, and else those that the fit knew, if the table has them."""

@@ -7,7 +7,21 @@ from typing import Any
 
 import click
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+class ExistingFile(click.Path):
+    def __init__(self, allow_dash: bool = False) -> None:
+        super().__init__(exists=True, dir_okay=False, allow_dash=allow_dash, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return super().convert(value, param, ctx)
+        except click.BadParameter as error:
+            from workbench.tables.labels import nearest_file
+
+            self.fail(error.message + nearest_file(Path(value)), param, ctx)
+
+
+FILE = ExistingFile()
 READING = ("header", "drop", "decimal", "day_first", "percent", "encoding", "sheet")
 Command = Callable[..., None]
 # What the library's messages call an option, where it is not just `name` or name=value.

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from workbench.cli.options import load_model, takes_model_and_table
+from workbench.cli.options import ExistingFile, load_model, takes_model_and_table
 from workbench.files import replacing
 
 _SUFFIXES = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\x1f\x8b": ".gz"}
@@ -27,7 +27,7 @@ def _times(_: Any, __: Any, text: str | None) -> list[float] | None:
 
 @click.command()
 @takes_model_and_table("--header", "--header-line")
-@click.argument("table", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.argument("table", type=ExistingFile(allow_dash=True))
 @click.option("--keep-empty", is_flag=True, help="Predict for empty rows too, so that no row moves up.")
 @click.option("--groups", metavar="COLUMN", help="Each row's group, for a BART model with groups.")
 @click.option("--offset", metavar="COLUMN", help="Each row's offset.")

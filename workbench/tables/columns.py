@@ -9,18 +9,48 @@ Notation = Literal["decimal point", "decimal comma", "day first", "month first",
 
 @dataclass(frozen=True)
 class Column:
-    """Every kind is encoded as one float64, with NaN for a missing cell.
+    """How a model reads one column: as one float64 a cell, with NaN for a missing one.
 
-    A date is seconds since 1970 (UTC). A category or an ordered category is its position in
-    `labels`; trees split the first as subsets and the second by threshold.
+    An estimator's ``columns_`` and a forest's ``columns`` hold one for each column.
+
+    Attributes
+    ----------
+    name : str or None
+        None when the model was fitted on an array.
+    kind : {"number", "boolean", "date", "category", "ordered"}
+        A date is seconds since 1970 (UTC). A category or an ordered category is its position in `labels`;
+        trees split the first as subsets and the second by threshold.
+    labels : tuple or None
+        None for a category whose codes the caller supplies.
+    unseen : {"warn", "missing", "error"}
+        What becomes of a new label. "warn" also reads it as missing.
+    labels_in_arrays : bool
+        Whether a plain array holds labels here, not codes.
+    notation : str or None
+        How the training table wrote it, which settles new cells such as ``1,200`` or ``01/02/2024``.
+    percent : bool or None
+        Whether it held 5% for 0.05. None if the model did not record it.
+    missing : tuple of str
+        The user's own words for a missing cell.
+
+    See Also
+    --------
+    workbench.read_table : Reads new rows by a model's columns.
+
+    Examples
+    --------
+    >>> from workbench import XBARTRegressor, load_dataset
+    >>> table = load_dataset("penguins").dropna()
+    >>> model = XBARTRegressor(n_trees=5, progress=False).fit(table[["island"]], table["body_mass_g"])
+    >>> model.columns_[0].labels
+    ('Biscoe', 'Dream', 'Torgersen')
     """
 
-    name: str | None  # None when the model was fitted on an array
+    name: str | None
     kind: Literal["number", "boolean", "date", "category", "ordered"] = "number"
-    labels: tuple[Label, ...] | None = None  # None: the caller supplies the codes
-    unseen: Literal["warn", "missing", "error"] = "warn"  # "warn" also reads the label as missing
-    labels_in_arrays: bool = False  # a plain array holds labels here, not codes
-    # How the training table wrote it: settles new cells that read two ways, like 1,200 or 01/02/2024.
+    labels: tuple[Label, ...] | None = None
+    unseen: Literal["warn", "missing", "error"] = "warn"
+    labels_in_arrays: bool = False
     notation: Notation | None = None
-    percent: bool | None = None  # whether it held 5% for 0.05. None: the model did not record it
-    missing: tuple[str, ...] = ()  # the user's own words for a missing cell
+    percent: bool | None = None
+    missing: tuple[str, ...] = ()

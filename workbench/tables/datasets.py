@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.bundled_files import bundled_folder
-from workbench.tables.labels import suggestion
+from workbench.tables.labels import nearest_file, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,7 @@ def table_path(data: str | Path) -> Path:
     if data not in TARGETS:
         raise FileNotFoundError(
             f"{str(data)!r} is neither a file nor a bundled table ({', '.join(TARGETS)})."
-            f"{suggestion(str(data), TARGETS)}"
+            f"{suggestion(str(data), TARGETS) or nearest_file(path)}"
         )
     return bundled_folder("data") / f"{data}.csv.gz"
 

@@ -22,10 +22,16 @@ _FORMS = [
         rf"{_WEEKDAY}{_DAY}[- ]?{_NAME}[- ]?{_YEAR}{_TIME}",
         rf"{_WEEKDAY}{_NAME} (?:{_DAY},? )?(?P<year>\d{{4}}){_TIME}",
         rf"{_NAME}-{_YEAR}",
-        r"(?P<year>(?:19|20)\d\d)-(?P<month>0[1-9]|1[0-2])",
+        r"(?P<year>(?:19|20)\d\d)[-/](?P<month>0[1-9]|1[0-2])",
         r"(?P<month>0?[1-9]|1[0-2])/(?P<year>(?:19|20)\d\d)",
     )
 ]
+# Parts of dates and times that are not read, such as 24-Jan, 01.2024, 2024-Q1 and 2 pm.
+_UNREAD = re.compile(
+    rf"(?=.*\d)[-\d/.' ]*{_NAME}[-\d/.' ]*|[01]\d[-.](19|20)\d\d|(19|20)\d\d[- ]?[QW]\d\d?|Q[1-4][-/ ]\d+"
+    r"|\d\d?([:.]\d\d)? ?[ap]\.?m\.?",
+    re.I,
+)
 _ZONE = re.compile(r":\d\d.*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$")
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:[0-5]\d:[0-5]\d(\.\d+)?|-?\d+ days|[012]?\d:[0-5]\d")
 _CLOCK = re.compile(r"(0?[1-9]|1[0-2])(:[0-5]\d(?::[0-5]\d)?) ?([AP])M", re.I)
@@ -33,6 +39,10 @@ _CLOCK = re.compile(r"(0?[1-9]|1[0-2])(:[0-5]\d(?::[0-5]\d)?) ?([AP])M", re.I)
 
 def date_parts(cell: str) -> dict[str, str] | None:
     return next((match.groupdict("") for form in _FORMS if (match := form.fullmatch(cell))), None)
+
+
+def resembles_date(cell: str) -> bool:
+    return _UNREAD.fullmatch(cell) is not None
 
 
 def order_shown(parts: dict[str, str]) -> str | None:

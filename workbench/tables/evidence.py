@@ -59,6 +59,11 @@ class Evidence:
         notation = next(iter(self.proven), None)
         if cell := self.doubtful:
             notation = self._order(cell, hints) if self.kind == "date" else self._decimal(cell, hints)
+        if self.proven == [COMMA] and POINT in hints.proven and hints.decimal != COMMA and self._guessed:
+            warn(
+                f"{self.title} holds {self._facts[COMMA]!r}, which is read with a decimal comma, though "
+                "another column has decimal points. If such cells are lists, name it in `categorical`."
+            )
         if self.kind == "number":
             return Style(notation, *self._percent(hints))
         return Style("duration" if self.kind == "duration" else notation)
@@ -99,6 +104,8 @@ class Evidence:
             (mark,) = others
             # A lone 7.5 in a semicolon file, or a list such as 1,2 in any other, must not multiply by 1,000.
             is_sure = (mark == POINT) == is_point or hints.separator is None or (custom or POINT) == mark
+            if mark == POINT and custom == COMMA and currencies - {"$", "£"}:
+                is_sure = False  # nor turn 1.200 € into 1.2
         elif (trained := self._trained.notation) in (POINT, COMMA):
             mark, is_sure = trained, custom in (None, trained)
         else:

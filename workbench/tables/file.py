@@ -16,7 +16,7 @@ from workbench.tables.columns import Column, Notation
 from workbench.tables.evidence import Evidence, Hints, Style
 from workbench.tables.frames import match_columns, remember, text_kind
 from workbench.tables.header import header_lines
-from workbench.tables.labels import as_list, find_names, listed, loosely
+from workbench.tables.labels import as_list, find_names, listed, loosely, nearest_file
 from workbench.tables.numbers import COMMA, POINT
 from workbench.tables.rows import Sheet, TextFile
 from workbench.tables.text import TextColumn, as_text, blanked, is_among, without_codes
@@ -79,7 +79,9 @@ class TableFile:
         if percent not in (None, "points", "fraction"):
             raise ValueError(f"percent must be 'points' or 'fraction', not {percent!r}.")
         if not path.is_file():
-            raise FileNotFoundError(f"There is no file {str(path)!r}.")
+            raise FileNotFoundError(f"There is no file {str(path)!r}.{nearest_file(path)}")
+        if not all(isinstance(column, Column) for column in columns or ()):
+            raise TypeError("columns must be a fitted model's `columns_`. To leave columns out, use `drop`.")
         self.name, self._columns, self._missing = name or path.name, columns, as_list(missing)
         suffix, lines = path.suffix.lower(), header_lines(header)
         self._is_workbook, self._is_headless = suffix in (".xlsx", ".xlsm"), lines == (0, 0)

@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from workbench.tables.dates import date_parts
-from workbench.tables.labels import MISSING_WORDS, listed, loosely
+from workbench.tables.labels import MISSING_WORDS, listed, loosely, warn
 from workbench.tables.numbers import read_number
 
 _MOST_TITLE_ROWS, _BODY_ROWS = 30, 20
@@ -69,11 +69,15 @@ class Head:
             if below - 1 in self._rows:
                 raise self._doubt(file, top, below)
             top = below
-        if not self._jars(top) and (self._recurs(top) or (self._fits(top) and not self._is_series(top))):
-            raise ValueError(
+        if not self._jars(top):
+            message = (
                 f"{file} seems to have no header: line {top} looks like data ({listed(self._rows[top])}). "
                 f"Give `header` as none, or as {top} if that line does name the columns."
             )
+            if self._fits(top) and not self._is_series(top):
+                raise ValueError(message)
+            if self._recurs(top):  # no proof: a column named spam may hold spam and ham
+                warn(message)
         return top
 
     def _doubt(self, file: str, top: int, below: int) -> ValueError:

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
 from functools import lru_cache
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,22 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 
 
 class TableWarning(UserWarning):
-    """The table was read, but something in it deserves a look."""
+    """The table was read, but something in it deserves a look, such as a likely identifier.
+
+    See Also
+    --------
+    workbench.read_table : Its options settle most of these.
+
+    Examples
+    --------
+    To have an error in place of each, as a scheduled job might:
+
+    >>> import warnings
+    >>> from workbench import load_dataset
+    >>> from workbench.tables import TableWarning
+    >>> with warnings.catch_warnings(action="error", category=TableWarning):
+    ...     table = load_dataset("penguins")
+    """
 
 
 def warn(message: str) -> None:
@@ -115,7 +132,7 @@ def _codes_by_meaning(labels: tuple[Label, ...]) -> dict[Hashable, int | None]:
 
 def _meaning(label: Label) -> Hashable:
     """What survives a trip through a file: 1, 1.0 and "01" agree, and so do True and "TRUE"."""
-    text = unicodedata.normalize("NFC", str(label)).strip()
+    text = unicodedata.normalize("NFC", str(label)).replace("\xa0", " ").strip()
     if _NUMBER.fullmatch(text):
         return Decimal(text)
     return {"true": 1, "false": 0}.get(text.lower(), text)
@@ -152,6 +169,11 @@ def suggestion(name: str, names: Iterable[str]) -> str:
     spellings = {loosely(other)[:100]: other for other in names}
     nearest = difflib.get_close_matches(loosely(name)[:100], spellings, n=1)
     return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
+
+
+def nearest_file(path: Path) -> str:
+    """A `suggestion` from the files beside one that is absent."""
+    return suggestion(path.name, (other.name for other in islice(path.parent.glob("*.*"), 1000)))
 
 
 def as_list(given: Any) -> list[str]:

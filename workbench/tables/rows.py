@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from workbench.tables.labels import listed, suggestion, warn
+from workbench.tables.numbers import read_number
 
 BLOCK_CHARACTERS = 2**22
 HEAD_LINES = 200
@@ -146,11 +147,18 @@ def _separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip()]
 
     def evenness(separator: str) -> tuple[int, bool]:
-        width, rows = Counter(map(len, csv.reader(lines, delimiter=separator))).most_common(1)[0]
+        try:
+            width, rows = Counter(map(len, csv.reader(lines, delimiter=separator))).most_common(1)[0]
+        except csv.Error:  # the wrong separator makes one huge cell of a long line
+            return -1, False
         # Commas also turn up inside cells, so they lose a tie.
         return rows * (width > 1), separator != "," and (width > 1 or separator in lines[0])
 
-    return max(",\t;|", key=evenness) if lines else ","
+    best = max(",\t;|", key=evenness) if lines else ","
+    # A spreadsheet puts no quotes round the decimal commas of a single column.
+    if best == "," and "," in "".join(lines) and "," not in lines[0] and all(map(read_number, lines[1:])):
+        return ";"
+    return best
 
 
 class Sheet:

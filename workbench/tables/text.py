@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.tables.dates import as_duration, date_parts, order_shown, read_dates
+from workbench.tables.dates import as_duration, date_parts, order_shown, read_dates, resembles_date
 from workbench.tables.evidence import Evidence, Kind, Style
 from workbench.tables.labels import MISSING_WORDS, warn
 from workbench.tables.numbers import COMMA, POINT, Number, meant_as_numbers, read_number
@@ -51,6 +51,15 @@ class TextColumn:
 
     def guess_kind(self, title: str, has_order: bool = False) -> Kind:
         """The kind of most cells. Reading it then names any cell that does not fit."""
+        kind, first = self._commonest_kind(title, has_order), self._cells[:_PROBE].to_pylist()
+        if kind in ("text", "number") and first and all(map(resembles_date, first)):
+            warn(
+                f"Cells such as {first[0]!r} in {title} are not read as dates or times. Write them as "
+                "2024-01-31 or 13:30, or name the column in `categorical` if they are labels."
+            )
+        return kind
+
+    def _commonest_kind(self, title: str, has_order: bool) -> Kind:
         if self._plain is not None or self._positions is None:
             return "text" if self._holds_codes() else "number"
         step = -(-len(self._cells) // _SAMPLE)
