@@ -12,17 +12,17 @@ import pandas as pd
 from workbench.bench.targets import Findings, Record, Target
 from workbench.forest import Forest
 from workbench.peers.builds import need
-from workbench.tables.datasets import load_dataset
 from workbench.timing.harness import Absent, Entry, agrees_with, measure
 from workbench.timing.processes import run_fresh
 from workbench.timing.results import Comparison
 from workbench.workloads.models import cached_model, reference_model
+from workbench.workloads.real import REAL_TABLES
 
 ROWS = 327_000
 
 
 def parts(tiny: bool) -> dict[str, Findings]:
-    return {"diamonds": _predict("diamonds", tiny), "floats": _predict("floats", tiny)}
+    return {name: _predict(name, tiny) for name in ("flights", "diamonds", "floats")}
 
 
 def _workload(name: str, tiny: bool) -> tuple[Any, pd.DataFrame]:
@@ -31,10 +31,12 @@ def _workload(name: str, tiny: bool) -> tuple[Any, pd.DataFrame]:
     if name == "floats":
         model, X = reference_model("xgb", tiny)
         return model, pd.DataFrame(X).add_prefix("x")
-    table = load_dataset(name).astype(dict.fromkeys(["cut", "color", "clarity"], "category"))
-    X, trees = table.drop(columns="price"), 6 if tiny else 500
+    about, trees = REAL_TABLES[name], 6 if tiny else 500
+    X = about.read().dropna(subset=about.target)
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    y = X.pop(about.target)
     untrained = library.XGBRegressor(n_estimators=trees, enable_categorical=True, n_jobs=1)
-    return cached_model((name, "command", trees), lambda: untrained.fit(X, table["price"])), X
+    return cached_model((name, "every fifth row", trees), lambda: untrained.fit(X[::5], y[::5])), X
 
 
 def _predict(name: str, tiny: bool) -> Findings:
