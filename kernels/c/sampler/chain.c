@@ -8,6 +8,7 @@
 
 // The rows are laid out anew as the forest takes shape, at ever longer intervals.
 enum { FIRST_ORDERING = 2, ORDERING_GROWTH = 8, FEWEST_ORDERED = 500 };
+enum { FEWEST_FETCHED = 3000 };  // rows
 
 static void set_up(FwChain *chain, const FwFeature *features) {
     const FwModel *model = &chain->model;
@@ -143,6 +144,18 @@ static double draw_variance(FwChain *chain, double shape, double scale, double c
     return (scale + sum_squares / 2) / random_gamma(&chain->random, shape + count / 2);
 }
 
+// A forest outgrows the cache, so the next tree's rows are asked for early, and the nodes of the one after.
+// With several shards, each thread asks for its own rows.
+static void fetch_later_trees(const FwChain *chain, const Tree *tree) {
+    const Shards *shards = &chain->residual.shards;
+    if (shards->n_rows < FEWEST_FETCHED || tree + 2 >= chain->tree + chain->model.n_trees)
+        return;
+    fetch_lines(tree[2].node, 12);
+    if (shards->n_shards == 1)
+        EACH_LEAF(leaf, tree[1].node)
+            fetch_list(leaf->rows.set, 0);
+}
+
 static void sweep(FwChain *chain, FwMethod method) {
     FwState *state = chain->state;
     Residual *residual = &chain->residual;
@@ -158,6 +171,7 @@ static void sweep(FwChain *chain, FwMethod method) {
         EACH_TREE(tree, chain) {
             if (state->stop)
                 break;
+            fetch_later_trees(chain, tree);
             update_tree(chain, tree);
         }
     if (state->sigma_shape > 0)

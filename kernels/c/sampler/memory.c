@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 1 << 21 };
+enum { HUGE_PAGE = 1 << 21 };
 
 // A small chain takes each piece from the heap. So does any chain under a sanitizer, which watches the heap.
 #ifdef FW_SANITIZE

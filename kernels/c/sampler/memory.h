@@ -2,6 +2,9 @@
 #pragma once
 #include <setjmp.h>
 #include <stddef.h>
+#include <stdint.h>
+
+enum { CACHE_LINE = 64 };
 
 typedef struct {
     struct Block *blocks;
@@ -25,6 +28,12 @@ typedef struct {
 void *arena_take(Arena *arena, size_t bytes);  // zeroed, aligned to a cache line
 void arena_free(Arena *arena);
 void *buffer_extend(Buffer *buffer, Arena *arena, size_t bytes);  // the new bytes, not cleared
+
+// Begins to load some cache lines, which need not exist.
+static inline void fetch_lines(const void *first, int n_lines) {
+    for (int line = 0; line < n_lines; line++)
+        __builtin_prefetch((const void *)((uintptr_t)first + CACHE_LINE * line));
+}
 
 static inline void *pool_take(Pool *pool) {
     void *block = pool->spare;

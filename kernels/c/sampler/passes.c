@@ -31,6 +31,7 @@ FW_INLINE int64_t long_total(const LongSum *sum, int n_added) {
 static void add(int32_t *residual, const List *rows, int32_t amount) {
     EACH_WORD(word, rows) {
         vi32 *own = (vi32 *)(residual + (size_t)word->at * 64), change[WORD_VECTORS];
+        read_ahead(word, 512);
         for (int k = 0; k < WORD_VECTORS; k++)
             change[k] = keep_in((vi32){0} + amount, word, k);
         for (int k = 0; k < WORD_VECTORS; k++)
@@ -104,7 +105,7 @@ FW_INLINE int split_as(const Split in, const List *rows, List *left, List *right
     EACH_WORD(each, rows) {
         Word word = *each;
         read_ahead(each, 768);
-        read_ahead(bins, (size_t)word.at * 64 + 1024);
+        read_ahead(bins, (size_t)word.at * 64 + 3072);
         size_t first = (size_t)word.at * 64;
         uint64_t bits =
             way >= BY_WIDE_CUT ? wide_right(&in, (const uint16_t *)bins + first, sent_left, way) : 0;

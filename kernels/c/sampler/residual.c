@@ -39,6 +39,8 @@ typedef struct {
 static void pass_shard(void *context, int shard) {
     Pass *pass = context;
     const Residual *r = pass->residual;
+    for (int i = 0; i < pass->n_sums && r->shards.n_shards > 1; i++)
+        fetch_list(pass->summed[i], shard);
     for (const Change *change = r->waiting; change < r->waiting + r->n_waiting; change++)
         r->passes->add(r->fixed, list_of(change->set, shard), change->amount);
     for (int i = 0; i < pass->n_sums; i++) {

@@ -37,6 +37,11 @@ static inline List *list_of(RowSet set, int shard) {
     return (List *)(set.lists + ((size_t)shard << set.size));
 }
 
+// Asks for the start of a list that has left the cache. A pass over the list reads ahead from there.
+static inline void fetch_list(RowSet set, int shard) {
+    fetch_lines(list_of(set, shard), 8);
+}
+
 static inline int first_word(const Shards *shards, int shard) {
     return (int)((int64_t)shards->n_words * shard / shards->n_shards);
 }
