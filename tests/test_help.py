@@ -17,8 +17,6 @@ UNFINISHED = (
     "workbench.bart.models",
     "workbench.bart.regressor",
     "workbench.bart.survival",
-    "workbench.proofs",
-    "workbench.workloads.problems",
     "workbench.bart.convergence",
     "workbench.bart.sampler",
     "workbench.workloads.samplers",

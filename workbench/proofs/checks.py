@@ -22,13 +22,25 @@ BURN_IN = 500  # sweeps
 
 @dataclass(frozen=True)
 class Proof:
-    """True if the distance from the exact answer is within the tolerance, and nothing impossible came."""
+    """True if the distance from the exact answer is within the tolerance, and nothing impossible came.
+
+    Attributes
+    ----------
+    name : str
+    distance, tolerance : float
+    draws, impossible : int
+        How many trees were drawn, and to how many the exact answer gives no probability.
+
+    See Also
+    --------
+    check_posterior : Makes one.
+    """
 
     name: str
     distance: float
     tolerance: float
     draws: int
-    impossible: int = 0  # draws to which the exact answer gives no probability
+    impossible: int = 0
 
     def __bool__(self) -> bool:
         return self.distance <= self.tolerance and not self.impossible
@@ -39,7 +51,33 @@ def check_posterior(
 ) -> Proof:
     """The total variation distance of an MCMC sampler's trees from the exact posterior.
 
-    The tolerance is 0.015 for a million draws; in every check it widens as the root of fewer.
+    Parameters
+    ----------
+    trees : callable
+        The sampler. `trees(case, seed)` yields every tree after every sweep, for as long as it is asked. A
+        tree is its leaf's value, or (feature, cut, left tree, right tree).
+    case : Case or str, default "no limits"
+        A name is a key of `CASES`.
+    draws : int, default 1,000,000
+        At least 1,000. The tolerance is 0.015 for a million, and widens as the root of fewer.
+    seed : int, default 0
+
+    Returns
+    -------
+    Proof
+
+    See Also
+    --------
+    check_prior, check_root
+
+    Examples
+    --------
+    A sampler that never splits is caught:
+
+    >>> from itertools import repeat
+    >>> from workbench.proofs import check_posterior
+    >>> bool(check_posterior(lambda case, seed: repeat(0.0), draws=10_000))
+    False
     """
     name, case = _named(case)
     exact = exact_posterior(case)
@@ -51,7 +89,21 @@ def check_posterior(
 def check_root(
     trees: TreeSampler, case: Case | str = "no limits", draws: int = 100_000, seed: int = 0
 ) -> Proof:
-    """The largest error in a grow-from-root sampler's chances at the root; 0.007 for 100,000 draws."""
+    """The largest error in a grow-from-root sampler's chances at the root.
+
+    Parameters
+    ----------
+    trees, case, draws, seed
+        As for `check_posterior`. The case must have one tree. The tolerance is 0.007 for 100,000 draws.
+
+    Returns
+    -------
+    Proof
+
+    See Also
+    --------
+    check_posterior
+    """
     name, case = _named(case)
     if case.n_trees != 1:
         raise ValueError("case must have one tree: grow-from-root has no exact answer for more")
@@ -66,9 +118,24 @@ def check_prior(
     seed: int = 0,
     split_prior: Callable[[int], float] | None = None,
 ) -> tuple[Proof, Proof]:
-    """With the likelihood off: the largest error in the leaf counts' chances, and that of the leaf variance.
+    """Whether a sampler gives the prior when the likelihood is off.
 
-    The tolerances are 0.005 and 1% for four million draws. `split_prior` is as in `Case`.
+    Parameters
+    ----------
+    trees, draws, seed
+        As for `check_posterior`.
+    split_prior : callable, optional
+        As in `Case`.
+
+    Returns
+    -------
+    Proof, Proof
+        The largest error in the leaf counts' chances, and that of the leaf variance. The tolerances are 0.005
+        and 1% for four million draws.
+
+    See Also
+    --------
+    check_posterior
     """
     X = np.repeat(np.arange(101.0)[:, None], 5, axis=1)
     case = Case(X, np.zeros(len(X)), n_trees=20, sigma2=math.inf, beta=2, split_prior=split_prior)

@@ -16,23 +16,49 @@ MOST_FORESTS = 100_000
 class Case:
     """A problem with every setting fixed: no offset, no scaling, and sigma2 and tau are not sampled.
 
-    Column j of X holds each of 0, 1, ..., K, so it has K cuts; cut c sends x <= c left. A node at depth d
-    splits with chance alpha / (1 + d)^beta, or never if d is `max_depth` or its ancestors left it no cut.
-    `split_prior(d)` gives that chance under another tree prior, such as `lambda d: 0.5 ** (d + 1)`.
+    Parameters
+    ----------
+    X, y : ndarray
+        Column j of X holds each of 0, 1, ..., K, so it has K cuts; cut c sends x <= c left.
+    n_trees : int
+    sigma2, tau : float
+        The variances of the noise and of a leaf. An infinite sigma2 turns the likelihood off.
+    alpha, beta, max_depth
+        A node at depth d splits with chance alpha / (1 + d)^beta, or never if d is `max_depth` or its
+        ancestors left it no cut.
+    min_leaf : int
+        A tree with fewer rows in a leaf is impossible.
+    split_prior : callable, optional
+        That chance by depth, under another tree prior, such as `lambda d: 0.5 ** (d + 1)`.
+
+    See Also
+    --------
+    check_posterior : Run a sampler on a case.
     """
 
     X: np.ndarray
     y: np.ndarray
     n_trees: int = 1
-    sigma2: float = 0.25  # infinity turns the likelihood off
-    tau: float = 0.25  # the variance of a leaf
+    sigma2: float = 0.25
+    tau: float = 0.25
     alpha: float = 0.95
     beta: float = 1.0
     max_depth: int = 6
-    min_leaf: int = 0  # a tree with fewer rows in a leaf is impossible
+    min_leaf: int = 0
     split_prior: Callable[[int], float] | None = None
 
     def split_chance(self, depth: int) -> float:
+        """The prior chance that a node splits, if it has a cut left.
+
+        Parameters
+        ----------
+        depth : int
+            The root's is 0.
+
+        Returns
+        -------
+        float
+        """
         if depth >= self.max_depth:
             return 0.0
         chance = self.split_prior(depth) if self.split_prior else self.alpha / (1 + depth) ** self.beta
@@ -60,6 +86,19 @@ def exact_posterior(case: Case) -> dict[Shape, float]:
     """The posterior probability of each shape of one tree, with any other trees summed out.
 
     It uses the dense normal density of y, and so shares no formula with the samplers that it checks.
+
+    Parameters
+    ----------
+    case : Case
+
+    Returns
+    -------
+    dict
+        By shape: () for a leaf, or else (feature, cut, left, right).
+
+    See Also
+    --------
+    check_posterior : Test a sampler against this.
     """
     runs = tuple(range(int(top)) for top in case.X.max(axis=0))
     trees = list(itertools.islice(_trees(case, np.ones(len(case.y), bool), runs, 0), MOST_FORESTS + 1))
@@ -74,7 +113,21 @@ def exact_posterior(case: Case) -> dict[Shape, float]:
 
 
 def root_probabilities(case: Case) -> dict[tuple[int, ...], float]:
-    """Grow-from-root's chance of each (feature, cut) at the root, and of no split, which is ()."""
+    """Grow-from-root's chance of each split at the root.
+
+    Parameters
+    ----------
+    case : Case
+
+    Returns
+    -------
+    dict
+        By (feature, cut), with () for no split.
+
+    See Also
+    --------
+    check_root : Test a sampler against this.
+    """
     weights: dict[tuple[int, ...], float] = {}
     for feature, column in enumerate(case.X.T):
         for cut in range(int(column.max())):
@@ -89,7 +142,20 @@ def root_probabilities(case: Case) -> dict[tuple[int, ...], float]:
 
 
 def prior_leaf_counts(case: Case) -> np.ndarray:
-    """The prior chance of 1, 2, 3, 4, and 5 or more leaves, if cuts never run out."""
+    """The prior chance of 1, 2, 3, 4, and 5 or more leaves, if cuts never run out.
+
+    Parameters
+    ----------
+    case : Case
+
+    Returns
+    -------
+    ndarray of shape (5,)
+
+    See Also
+    --------
+    check_prior : Test a sampler against this.
+    """
     leaf = np.array([0.0, 1, 0, 0, 0])
     counts = leaf
     for depth in reversed(range(case.max_depth)):

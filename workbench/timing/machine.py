@@ -23,7 +23,14 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
 def machine_record() -> dict[str, Any]:
-    """The processor, system, compiler, package versions and commit, ready for JSON."""
+    """The processor, system, compiler, package versions and commit, ready for JSON.
+
+    Examples
+    --------
+    >>> from workbench.bench import machine_record
+    >>> "numpy" in machine_record()["packages"]
+    True
+    """
     return {
         "cpu": cpu_model(),
         "architecture": platform.machine(),
