@@ -73,6 +73,12 @@ def test_a_mistyped_file_or_column_gets_the_nearest_name(predict):
     assert "which --keep names. Did you mean 'code'?" in predict(NAMED, X.assign(code=1), "--keep cod")[1]
 
 
+def test_a_bad_value_names_its_flag(predict):
+    assert "--n-jobs must be a whole number" in predict(NAMED, X, "--n-jobs 0")[1]
+    for times in ("30,-1", "30,soon"):
+        assert "Invalid value for '--times'" in predict(NAMED, X, f"--times {times}")[1]
+
+
 def test_raw_scores_and_contributions(predict):
     found = read(predict(NAMED, X, "--raw --contributions"))
     assert list(found) == ["prediction", "raw", "contribution_a", "contribution_b", "base"]

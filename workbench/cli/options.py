@@ -31,6 +31,7 @@ _PHRASES = {
     r"Pass (groups|offset|exposure)=(.*?); \1=\w+ asks for this answer": r"Name its column with --\1",
     r"\b(missing|best_iteration|n_jobs|groups|times)(?= is an option| must | was given)": r"`\1`",
     r"(?<![`'])\bsample_weight\b": "--weight",
+    r"must be None or ": "must be ",
     r"^X (?=[a-z])": "The table ",
 }
 

@@ -19,10 +19,7 @@ _SUFFIXES = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\x1f\x8b": ".gz"}
 
 
 def _times(_: Any, __: Any, text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(time) for time in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a list of numbers, such as 30,90,365.") from None
+    return None if text is None else [click.FloatRange(0)(time) for time in text.split(",")]
 
 
 @click.command()

@@ -22,6 +22,7 @@ _FORMS = [
         rf"{_WEEKDAY}{_DAY}[- ]?{_NAME}[- ]?{_YEAR}{_TIME}",
         rf"{_WEEKDAY}{_NAME} (?:{_DAY},? )?(?P<year>\d{{4}}){_TIME}",
         rf"{_NAME}-{_YEAR}",
+        rf"(?P<year>\d{{4}})[- ]{_NAME}",
         r"(?P<year>(?:19|20)\d\d)[-/](?P<month>0[1-9]|1[0-2])",
         r"(?P<month>0?[1-9]|1[0-2])/(?P<year>(?:19|20)\d\d)",
     )
