@@ -1,8 +1,12 @@
 """The sampler's bookkeeping against a plain walk of the trees that it kept, on each instruction set."""
 
+import os
+import signal
+import time
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 import plain_forest
@@ -217,3 +221,43 @@ def test_an_interval_equals_the_quantiles(n_draws, level):
     for name in isa.available():
         with isa.use(name):
             assert central_interval(draws, level) == pytest.approx(expected, rel=1e-12, nan_ok=True)
+
+
+def helped_sampler():
+    x = np.arange(100_000.0)[:, None]
+    sampler = Sampler(x, n_trees=2, random_state=0)
+    sampler.set_threads(2)
+    sampler.set_response(x[:, 0] > 30_000)
+    sampler.step()
+    return sampler
+
+
+def test_each_chain_has_threads_of_its_own_which_end_with_it():
+    def threads():
+        return {thread.id for thread in psutil.Process().threads()}
+
+    before = threads()
+    samplers = [helped_sampler() for _ in range(3)]
+    assert len(threads() - before) == 3
+    samplers.clear()
+    deadline = time.monotonic() + 30  # the system lists a thread for a moment after it is joined
+    while threads() - before and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not threads() - before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_chain_goes_on_in_a_forked_process_without_its_threads():
+    sampler, twin = helped_sampler(), helped_sampler()
+    twin.step(5)
+    if not (child := os.fork()):
+        is_equal = False
+        try:
+            signal.alarm(60)
+            sampler.step(5)
+            fit = sampler.fitted()
+            del sampler
+            is_equal = np.array_equal(fit, twin.fitted())
+        finally:
+            os._exit(not is_equal)
+    assert os.waitpid(child, 0)[1] == 0

@@ -68,6 +68,7 @@ FwChain *fw_chain_new(const FwModel *model, const FwFeature *features, FwState *
 }
 
 void fw_chain_free(FwChain *chain) {
+    team_free(chain->residual.shards.team);
     for (int i = 0; i < FW_N_RECORDS; i++)
         free(chain->record[i].data);
     free(chain->scratch.data);

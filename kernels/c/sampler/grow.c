@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../predict/threads.h"
 #include "histogram.h"
 
 enum { THREAD_WORK = 40000 };  // rows times features that are worth handing to another thread
@@ -87,9 +86,8 @@ static void build(FwChain *chain, const Rows *rows, Bin *room) {
     Grower *g = chain->grower;
     for (int i = 0; i < g->n_drawn; i++) g->built[i] = room + g->offset[i];
     double useful = fmin(g->n_drawn / 2, (double)rows->set.count * g->n_drawn / THREAD_WORK);
-    Build job = {chain, rows, (int)fmax(1, fmin(fmin(useful, FW_MAX_THREADS), chain->state->n_threads))};
-    if (job.n_threads > 1) run_shares(build_share, &job, job.n_threads);
-    else build_share(&job, 0);
+    Build job = {chain, rows, (int)fmax(1, fmin(fmin(useful, MAX_TEAM), chain->state->n_threads))};
+    team_run(&chain->residual.shards.team, build_share, &job, job.n_threads);
 }
 
 // One drawn feature's histogram at a node.

@@ -1,7 +1,5 @@
 #include "rows.h"
 
-#include "../predict/threads.h"
-
 enum {
     SHARD_ROWS = 50000,  // fewer are not worth handing to another thread
     SMALLEST_SIZE = 6,   // a cache line, which two threads should not share
@@ -34,12 +32,9 @@ static void run_share(void *context, int thread) {
         sharing.task(sharing.context, shard);
 }
 
-void shards_run_threads(const Shards *shards, ShardTask *task, void *context) {
+void shards_run_threads(Shards *shards, ShardTask *task, void *context) {
     Sharing sharing = {task, context, shards->n_shards, shards->n_threads};
-    if (sharing.n_threads > 1)
-        run_shares(run_share, &sharing, sharing.n_threads);
-    else
-        run_share(&sharing, 0);
+    team_run(&shards->team, run_share, &sharing, sharing.n_threads);
 }
 
 static RowSet set_with_room(Shards *shards, int n_words) {

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "memory.h"
+#include "team.h"
 
 enum { MAX_SHARDS = 16, N_SIZES = 32 };
 
@@ -29,6 +30,7 @@ typedef struct {
 typedef struct {
     int n_rows, n_words, n_shards;
     int n_threads;
+    Team *team;
     Pool pool[N_SIZES];
     uint64_t *joined;  // scratch: a word for each 64 rows, all 0 between uses
 } Shards;
@@ -62,9 +64,9 @@ void shards_set_threads(Shards *shards, int n_threads);
 // Calls task(context, shard) for every shard. A shard goes to the same thread each time, and stays in its
 // cache.
 typedef void ShardTask(void *context, int shard);
-void shards_run_threads(const Shards *shards, ShardTask *task, void *context);
+void shards_run_threads(Shards *shards, ShardTask *task, void *context);
 
-static inline void shards_run(const Shards *shards, ShardTask *task, void *context) {
+static inline void shards_run(Shards *shards, ShardTask *task, void *context) {
     if (shards->n_shards == 1)
         task(context, 0);
     else
