@@ -1,4 +1,7 @@
-"""BART beside dbarts and XBART beside stochtree, then how the fit scales with cores, rows and memory."""
+"""BART beside dbarts and XBART beside stochtree, then how the fit scales, and what intervals cost.
+
+On a large table the peer runs once, in full, and nothing is extrapolated.
+"""
 
 import subprocess
 import sys
@@ -9,19 +12,22 @@ from typing import Any
 import numpy as np
 import psutil
 from arviz_stats.base import array_stats
+from sklearn.base import clone
 
 from workbench.bart import BARTRegressor, XBARTRegressor
 from workbench.bench.targets import Findings, Record, Target
 from workbench.peers.sampling import GROW_FROM_ROOT_PEERS, MCMC_PEERS
-from workbench.timing.harness import Entry, measure
+from workbench.timing.harness import Absent, Entry, agrees_with, measure
 from workbench.timing.processes import run_fresh
 from workbench.timing.results import Comparison
 from workbench.workloads.problems import TRUTHS, Problem, Settings, simulate
+from workbench.workloads.real import REAL_TABLES, real_problem, real_table
 from workbench.workloads.samplers import estimator_sampler, sampler_entry
 
 BART, XBART = partial(estimator_sampler, BARTRegressor), partial(estimator_sampler, XBARTRegressor)
 XBART_WORST_RMSE = {"sine": 0.10, "friedman": 0.25}
 ESS_ROWS = 200
+TINY_ROWS = 300
 START_UPS = {
     "pandas and scikit-learn": "import pandas, sklearn.base",
     "ours": "import numpy, workbench; X = numpy.random.rand(200, 5); "
@@ -30,18 +36,23 @@ START_UPS = {
 
 
 def parts(tiny: bool) -> dict[str, Findings]:
-    rows, columns = (300, 10) if tiny else (50_000, 50)
+    rows, columns = (TINY_ROWS, 10) if tiny else (50_000, 50)
     mcmc = Settings(10, 10, 20) if tiny else Settings()
+    default = mcmc if tiny else Settings(200, 500, 500)
     found = {}
     for truth in TRUTHS:
         problem = simulate(truth, rows, columns)
         found[f"bart-{truth}"] = _bart(f"BART, {truth}", problem, mcmc, 30, peer_repeats=1)
         found[f"xbart-{truth}"] = _xbart(truth, problem, replace(mcmc, n_burn=15, n_draws=25))
         found[f"rows-{truth}"] = _more_rows(truth, problem, mcmc)
+    for name in REAL_TABLES:
+        found[f"bart-{name}"] = _real(name, mcmc, tiny)
     small = simulate("friedman", min(rows, 1000), 10)
     return found | {
         "small": _bart("BART, 1,000 x 10", small, mcmc, 12, peer_repeats=1 if tiny else 21),
-        "default": _default_fit(problem, mcmc if tiny else Settings(200, 500, 500)),
+        "default": _default_fit(problem, default),
+        "chain-threads": _chain_threads(10 * rows, columns, mcmc),
+        "intervals": _intervals(default, tiny),
         "memory": _memory(problem, mcmc),
         "start-up": _start_up(1 if tiny else 9),
     }
@@ -86,6 +97,24 @@ def _bart(name: str, problem: Problem, settings: Settings, speedup: float, peer_
         yield Target(f"{name}: predict_draws faster than dbarts", ratio, at_least=8, note=note)
 
 
+def _real(name: str, settings: Settings, tiny: bool) -> Findings:
+    title, speedup = f"BART, {name}", 25 if name == "diamonds" else 15
+    try:
+        problem = real_problem(name)
+    except Absent as how:
+        yield Target(f"{title}: faster than dbarts", None, at_least=speedup, note=str(how))
+        return
+    if tiny:
+        problem = Problem._make(part[:TINY_ROWS] for part in problem)
+    timed = _race(BART, "dbarts", MCMC_PEERS["dbarts"], problem, settings, 1)
+    for outcome in timed.values():
+        outcome.figures.pop("coverage", None)  # f is unknown, and its band is not meant to hold y
+    yield Record(title, timed)
+    yield _speed(title, timed, "dbarts", speedup)
+    ratio, note = _ratio(timed, "rmse", "ours", "dbarts")
+    yield Target(f"{title}: RMSE over dbarts's", ratio, at_most=1.1, note=note)
+
+
 def _xbart(truth: str, problem: Problem, settings: Settings) -> Findings:
     timed = _race(XBART, "stochtree", GROW_FROM_ROOT_PEERS["stochtree"], problem, settings, 1)
     yield Record(f"XBART, {truth}", timed)
@@ -118,6 +147,45 @@ def _default_fit(problem: Problem, settings: Settings) -> Findings:
     yield Target("default fit: RMSE", figures.get("rmse"), at_most=0.17, unit="")
     yield Target("default fit: coverage of the 95% band", figures.get("coverage"), 0.93, 0.99, unit="")
     yield Target("four chains: two cores over one", timed.speedup("two cores", "one core"), at_least=1.8)
+
+
+def _chain_threads(rows: int, columns: int, settings: Settings) -> Findings:
+    problem, cores = simulate("friedman", rows, columns), {"one core": 1, "two cores": 2}
+    entries = [
+        sampler_entry(name, BART, problem, replace(settings, threads=n), repeats=2, fresh=False)
+        for name, n in cores.items()
+    ]
+    timed = measure(entries, None)
+    agrees_with(timed["one core"].answer.draws)(timed["two cores"].answer.draws)
+    yield Record("one chain on ten times the rows, friedman", timed)
+    yield Target("one chain: two cores over one", timed.speedup("two cores", "one core"), at_least=1.6)
+
+
+def _intervals(settings: Settings, tiny: bool) -> Findings:
+    """Of a default fit to diamonds, given as a DataFrame with its categories."""
+    X, y = (part[: TINY_ROWS if tiny else None] for part in real_table("diamonds"))
+    counts = settings.n_trees, settings.n_burn, settings.n_draws
+    model = BARTRegressor(*counts, n_jobs=1, random_state=settings.seed, progress=False).fit(X, y)
+    some = X[:TINY_ROWS]
+    quantiles = np.quantile(model.predict_draws(some), [0.025, 0.975], axis=0).T
+    agrees_with(quantiles, 1e-12)(model.predict_interval(some))
+
+    def entry(name: str, method: Any, *given: Any, slow: bool = True) -> Entry:
+        return Entry(name, lambda: partial(method, *given), slow=slow, repeats=3 if slow else None)
+
+    entries = [
+        entry("fit", clone(model).fit, X, y),
+        entry("mean", model.predict_interval, X),
+        entry("observation", model.predict_interval, X, 0.95, "observation"),
+        entry("one row", model.predict_interval, X[:1], slow=False),
+    ]
+    timed = measure(entries, None, threads=1)
+    yield Record("intervals, diamonds", timed)
+    for kind in ("mean", "observation"):
+        name = f"predict_interval on the training rows, {kind}: over the fit"
+        yield Target(name, timed.speedup("fit", kind), at_most=0.3)
+    seconds = timed["one row"].seconds.value
+    yield Target("predict_interval on one row", seconds and 1000 * seconds, at_most=5, unit="ms")
 
 
 def _memory(problem: Problem, settings: Settings) -> Findings:
