@@ -18,8 +18,6 @@ UNFINISHED = (
     "workbench.bart.regressor",
     "workbench.bart.survival",
     "workbench.bart.convergence",
-    "workbench.bart.sampler",
-    "workbench.workloads.samplers",
     "workbench.forest",
     "workbench.peers.scoring",
     "workbench.workloads.models",

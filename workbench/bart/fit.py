@@ -17,7 +17,7 @@ from workbench.bart.posterior import Posterior, central_interval
 from workbench.forest import Forest, InputRules, Link
 from workbench.forest.shapes import ZERO_IS_MISSING, slices
 
-_BLOCK_VALUES = 1_000_000
+_BLOCK_VALUES = 2**21  # a whole tile of rows, for the default number of draws
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Fit:
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Each block and its result, in order. Threads work only a little ahead, which bounds the memory."""
         blocks = self.blocks(n_rows)
+        work = np.errstate(under="ignore")(work)  # a chance that is too small to hold is rightly 0
         if (n_threads := 1 if len(blocks) == 1 else count_threads(n_jobs)) == 1:
             yield from ((block, work(block)) for block in blocks)
             return

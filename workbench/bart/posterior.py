@@ -14,9 +14,6 @@ from workbench.bart.grid import Grid
 from workbench.forest import Forest, Shapes
 from workbench.forest.shapes import CATEGORICAL, MISSING_LEFT, climb, slices, starts
 
-_BLOCK_VALUES = 2**21
-_FEWEST_BLOCK_ROWS = 8
-
 
 def assemble(grid: Grid, outputs: Sequence[Sequence[Draws]], scale: float = 1.0) -> Forest:
     """Join the draws of each output's chains, chain after chain, with every leaf multiplied by `scale`."""
@@ -98,13 +95,6 @@ class Posterior:
             self._predictors[n_jobs] = self.forest.compile(n_jobs=n_jobs)
         return np.asarray(self._predictors[n_jobs].predict_raw(X))
 
-    def each_block(
-        self, matrix: np.ndarray, use: Callable[[slice, np.ndarray], None], n_jobs: int | None = None
-    ) -> None:
-        """Call use(rows, draws) from several threads, with (outputs, draws, rows) for a block of rows."""
-        most = max(_BLOCK_VALUES // (self.forest.n_outputs * self.forest.n_draws), _FEWEST_BLOCK_ROWS)
-        self._each_tile(len(matrix), most, lambda rows: use(rows, self.draws(matrix[rows], 1)), n_jobs)
-
     def draws(self, matrix: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """(outputs, draws, rows)."""
         out = np.empty((self.forest.n_outputs, self.forest.n_draws, len(matrix)))
@@ -113,13 +103,13 @@ class Posterior:
             for kernel, base, own in zip(self._kernels, self.forest.base, out, strict=True):
                 kernel.predict(matrix[rows], base, own[:, rows])
 
-        self._each_tile(len(matrix), TILE, fill, n_jobs)
+        self._each_tile(len(matrix), fill, n_jobs)
         return out
 
-    def _each_tile(self, n_rows: int, most: int, work: Callable[[slice], None], n_jobs: int | None) -> None:
+    def _each_tile(self, n_rows: int, work: Callable[[slice], None], n_jobs: int | None) -> None:
         # A tile's set-up costs as much as a hundred rows, so tiles are as large as the threads allow.
         n_threads = min(count_threads(n_jobs), -(-n_rows // 128))
-        size = max(min(most, TILE, -(-n_rows // max(n_threads, 1))), 1)
+        size = max(min(TILE, -(-n_rows // max(n_threads, 1))), 1)
         tiles = [slice(first, first + size) for first in range(0, n_rows, size)]
         if n_threads <= 1:
             list(map(work, tiles))

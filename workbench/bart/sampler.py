@@ -127,29 +127,45 @@ class Sampler:
         """What `set_weights` was last given."""
         return self._weights
 
+    @documented(response="array of shape (rows,)")
     def set_response(self, response: Any) -> None:
         """Give each row the value that the next steps fit."""
         self._chain.set_response(arguments.numbers("response", response, self._grid.n_rows))
 
+    @documented(
+        positive="array of shape (rows,)\nWhether each row is in the second class.",
+        offset="array of shape (rows,)\nThe known part of the probit's score.",
+    )
     def set_probit_response(self, positive: Any, offset: Any) -> None:
         """Draw the response as the latent values of P(positive) = Phi(offset + f), less the offset.
 
-        Both hold a value for each row. Leave sigma at 1, and set no weights.
+        Leave sigma at 1, and set no weights.
         """
         self._chain.draw_latent(positive, arguments.numbers("offset", offset, self._grid.n_rows))
 
+    @documented(
+        weights="array of shape (rows,), or None\nNone is all 1. A row of weight 0 still counts toward "
+        "`min_leaf`."
+    )
     def set_weights(self, weights: Any) -> None:
-        """Each row's precision, or None for all 1. A row of weight 0 still counts toward `min_leaf`."""
+        """Give each row a precision."""
         n_rows = self._grid.n_rows
         self._weights = None if weights is None else arguments.precisions("weights", weights, n_rows)
         self._chain.set_weights(self._weights)
 
+    @documented(
+        n_threads="int\nMCMC uses more than one from 100,000 rows on, and growing from the root sooner."
+    )
     def set_threads(self, n_threads: int) -> None:
         """Let a step share its work among this many threads, where that pays. The draws stay the same."""
         self._chain.state.n_threads = arguments.whole("n_threads", n_threads, 1)
 
+    @documented(
+        n_sweeps="int\nHow many times each tree is updated.",
+        from_root="bool\nRegrow each tree from its root, as XBART does.",
+    )
     def step(self, n_sweeps: int = 1, *, from_root: bool = False) -> None:
-        """Update every tree `n_sweeps` times by MCMC or, with `from_root`, regrow it as XBART does."""
+        """Update every tree by MCMC, and then any variance that has a prior."""
         for _ in range(arguments.whole("n_sweeps", n_sweeps, 0)):  # one at a time, so that Ctrl-C is heard
             self._chain.run(from_root=bool(from_root) or self._n_steps < self._n_warm)
             if self._n_steps >= self._sparse_from:
@@ -190,8 +206,14 @@ class Sampler:
             raise ValueError("No draw has been kept: call keep() first.")
         return assemble(grid, [[draws]])
 
+    @documented()
     def predict_draws(self, X: Any) -> np.ndarray:
-        """(kept draws, rows): f on the rows of X."""
+        """Each kept draw of f on the rows of X.
+
+        Returns
+        -------
+        ndarray of shape (kept draws, rows)
+        """
         return Posterior(self.posterior()).draws(encode(self._grid.columns, X))[0]
 
 

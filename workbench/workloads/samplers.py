@@ -18,7 +18,27 @@ WARM_UP: dict[str, Any] = {"n_trees": 5, "n_burn": 5, "n_draws": 5}
 def timed_fit(
     fit: Callable[[], Any], draws: Callable[[Any], Any], sigma: Callable[[Any], Any] | None = None
 ) -> Fit:
-    """Time `model = fit()` and `draws(model)` apart."""
+    """Time a fit and its predictions apart.
+
+    Parameters
+    ----------
+    fit : callable
+        Takes no arguments, and returns the fitted model.
+    draws : callable
+        Takes that model, and returns its draws on the test rows, as (draws, rows).
+    sigma : callable or None
+        Takes that model, and returns its draws of the noise's deviation.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> from workbench.bench import timed_fit
+    >>> timed_fit(lambda: 3.0, lambda mean: np.full((10, 2), mean)).draws.shape
+    (10, 2)
+    """
     cpu_start, start = time.process_time(), time.perf_counter()
     model = fit()
     fitted, cpu = time.perf_counter(), time.process_time() - cpu_start
@@ -49,11 +69,34 @@ def sampler_entry(
     timeout: float | None = None,
     worst_rmse: float | None = None,
 ) -> Entry:
-    """An entry that times the fit. Its answer is the Fit, and its figures those of `score_draws`.
+    """Make a sampler into an entry of the harness, which times its fit.
 
-    With `fresh`, each run has a new process, pinned to `settings.threads` cores and ended after `timeout`
-    seconds, which also gives the peak memory. Otherwise it runs here, after one short run that counts as
-    compile time. An answer is wrong if it has the wrong shape, is not finite, or is beyond `worst_rmse`.
+    Parameters
+    ----------
+    name : str
+    sampler : callable
+        `sampler(X, y, X_test, settings)`, which returns a `Fit` or a dict of its fields.
+    problem : Problem
+    settings : Settings
+    repeats : int
+        How many fits are timed.
+    fresh : bool
+        Give each run a new process, pinned to `settings.threads` cores, which also gives the peak memory.
+        Otherwise it runs here, after one short run that counts as compile time.
+    timeout : float or None
+        The seconds after which a fresh process is ended.
+    worst_rmse : float or None
+        An answer is wrong if its test RMSE is above this, or if it has the wrong shape or is not finite.
+
+    Returns
+    -------
+    Entry
+        Its answer is the `Fit`, and its figures are those of `score_draws`.
+
+    See Also
+    --------
+    measure : times entries side by side.
+    timed_fit : makes a sampler's answer.
     """
     memory: dict[str, float] = {}
 
