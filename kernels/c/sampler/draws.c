@@ -178,7 +178,7 @@ FW_INLINE void fill_table(const Versions *tree, int32_t shape, int n_leaves, Blo
     }
     for (int leaf = 0; leaf < n_leaves; leaf++)
         for (int k = 0; k < BLOCK_VECTORS; k++) {
-            vf64 lanes;
+            vf64 lanes = {0};
             for (int i = 0; i < LANES64; i++)
                 lanes[i] = values[k * LANES64 + i][leaf];
             table[leaf].vector[k] = lanes;
