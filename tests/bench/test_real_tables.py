@@ -33,5 +33,5 @@ def test_text_becomes_categories_and_the_price_its_logarithm():
 
 
 def test_an_unknown_table_is_refused_with_the_list():
-    with pytest.raises(ValueError, match="diamonds, weather"):
-        real.real_table("pearls")
+    with pytest.raises(ValueError, match=r"diamonds, weather.*not .diamond.*diamonds"):
+        real.real_table("diamond")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.tables.datasets import load_dataset
+from workbench.tables.labels import suggestion
 from workbench.timing.harness import Absent
 from workbench.workloads.problems import Problem
 
@@ -93,7 +94,8 @@ def real_table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     Text columns are categories, and missing cells stay missing. Rows with no response are dropped.
     """
     if name not in REAL_TABLES:
-        raise ValueError(f"name must be one of {', '.join(REAL_TABLES)}, not {name!r}")
+        hint = suggestion(name, REAL_TABLES)
+        raise ValueError(f"name must be one of {', '.join(REAL_TABLES)}, not {name!r}.{hint}")
     about = REAL_TABLES[name]
     table = about.read().dropna(subset=about.target)
     table = table.iloc[np.random.default_rng(0).permutation(len(table))[:MOST_ROWS]].reset_index(drop=True)
