@@ -1,10 +1,11 @@
 PYTHON ?= python3
 OUT ?= reports/runs/bench
+REPORT ?= reports/published/fit/report.html
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 KERNELS := $(shell find kernels/c kernels/CMakeLists.txt -type f)
 
-.PHONY: setup test lint lab reports publish bench
+.PHONY: setup test lint lab reports publish picture bench
 setup: .venv/built
 
 .venv/built: pyproject.toml constraints.txt $(KERNELS)
@@ -35,6 +36,13 @@ reports: setup
 
 publish: .venv/peers
 	$(BIN)/forest-workbench run-all --scale standard --out reports/published --resume
+
+# The README's picture: the start of the fit report, set in two columns.
+picture:
+	mkdir -p reports/runs
+	sed 's|</style>|main{max-width:none;height:100vh;padding:2rem;columns:2;column-gap:3rem;column-fill:auto}nav,figure>a{display:none}html{overflow:hidden}&|' \
+		$(REPORT) > reports/runs/picture.html
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=1500,900 --screenshot=docs/fit-report.png reports/runs/picture.html
 
 bench: .venv/peers
 	$(BIN)/python -m workbench.bench $(SUITES) --out $(OUT)

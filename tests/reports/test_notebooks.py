@@ -28,8 +28,8 @@ def test_it_opens_with_its_question_and_what_to_edit(name):
     assert "instructions" in instructions.metadata.tags and "`tiny` is only for tests" in instructions.source
     code = [cell.source for cell in rest if cell.cell_type == "code"]
     nodes = list(ast.walk(ast.parse("\n".join(code[1:]))))
-    (start,) = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "Report.start"]
-    assert title.source.splitlines()[0] == f"# {start.args[1].value}"
+    question = title.source.splitlines()[0].removeprefix("# ")
+    assert "Report.start(" in code[1] and f'"{question}"' in code[1]
     assigned = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     assert not assigned & declared_parameters(notebook).keys()
 
@@ -42,7 +42,9 @@ def test_the_first_tutorial_ends_with_a_map_of_the_others():
 def test_the_second_tutorial_runs(tmp_path):
     """test_jupyterlab.py runs the first."""
     page = offline_page(run_notebook("01_your_own_model", tmp_path, {"n_sweeps": 30, "repeats": 1}))
-    scores, times = ([[cell.text for cell in row.select("td")] for row in body.select("tr")] for body in page("tbody"))
+    scores, times = (
+        [[cell.text for cell in row.select("td")] for row in body.select("tr")] for body in page("tbody")
+    )
     plain, censored = map(float, scores[1])
     assert abs(censored) < abs(plain)  # the bias on the heavy birds
     assert [row[1] == "ok" for row in times] == [True, True, False]

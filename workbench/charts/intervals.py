@@ -61,7 +61,7 @@ def interval_chart(
     data[["label", "group"]] = data[["label", "group"]].map(lambda text: drawable_text(str(text)))
     title = drawable_text(title or value)
     scale = alt.Scale(
-        type="log" if log else "linear", zero=not log and reference is None, nice=False, padding=36
+        type="log" if log else "linear", zero=not log and reference is None, nice=False, padding=52
     )
     labels, groups = list(data["label"].unique()), list(data["group"].unique())
     limit: dict[str, Any] = {} if can_shorten("".join(labels + groups)) else {"labelLimit": 0}

@@ -24,7 +24,13 @@ _INK = "#22292f"
 _GRID = "#e9ecee"
 _LIVE = "application/vnd.vegalite.v5+json"  # the newest that JupyterLab draws by itself
 # A live chart takes its ink from the page, and so follows JupyterLab's theme.
-_LIVE_COLORS = {_INK: "currentColor", _GRID: "#8884", COLORS[-1]: "#78828c"}
+_LIVE_COLORS = {
+    _INK: "currentColor",
+    _GRID: "#8884",
+    OURS: "#23957a",
+    COLORS[6]: "#8a6bbd",
+    COLORS[-1]: "#78828c",
+}
 # Commas start at 10,000, so a year has none.
 _NUMBER_LABEL = "abs(datum.value) < 10000 ? replace(datum.label, ',', '') : datum.label"
 _EXCESS_DIGITS = re.compile(r"(?<=\.\d\d)\d+")

@@ -35,3 +35,7 @@ __all__ = [
     "to_arviz",
     "tree_summary",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__  # so that Tab offers the tools, and not the modules that hold them

@@ -16,7 +16,7 @@ from workbench.interpret.units import decode, is_discrete, typical_values
 _MOST_BY_DEFAULT = 9
 
 
-@documented(features="list of str or int, optional\nBy default the nine columns that the trees use most.")
+@documented(features="list of str or int, or None\nBy default the nine columns that the trees use most.")
 def additive_summary(
     model: Any,
     X: Any,

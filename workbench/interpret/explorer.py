@@ -8,17 +8,20 @@ import pandas as pd
 from workbench.interpret.dependence import individual_curves, partial_dependence
 from workbench.interpret.fitted import Fitted
 from workbench.interpret.help import documented
-from workbench.interpret.inclusion import split_counts
+from workbench.interpret.shapley import importance
 from workbench.interpret.summary import Summary
 from workbench.interpret.units import text
 
 _MOST_COLUMNS = 20
+_FEWEST_ON_A_LINE = 5  # or three years would get ticks at 2007.5
 _WIDTH, _HEIGHT = 600, 300
+# Each kind of axis has its own field, or Vega would read the labels as numbers.
+_FIELDS = {"N": "label", "Q": "value", "T": "date"}
 _BAND = ["mean", "mean_low", "mean_high"]
 
 
 @documented(
-    features="list of str or int, optional\nThe menu. By default the 20 columns that the trees use most.",
+    features="list of str or int, or None\nThe menu. By default the 20 columns that matter most.",
     max_rows="int\nHow many thin lines there are, shared among the classes.",
 )
 def explore(
@@ -58,8 +61,8 @@ def explore(
     """
     fitted = Fitted(model, level)
     if features is None:
-        uses = split_counts(fitted.forest).sum(axis=0)[: len(fitted.columns)]
-        names = [fitted.names[j] for j in np.argsort(-uses, kind="stable")[:_MOST_COLUMNS]]
+        ranked = importance(model, X, max_rows=200, max_draws=50)["column"]
+        names = ranked[ranked.isin(fitted.names[: len(fitted.columns)])].head(_MOST_COLUMNS).tolist()
     else:
         names = [
             fitted.names[fitted.position(item)] for item in (features if np.ndim(features) else [features])
@@ -78,17 +81,18 @@ def explore(
 
 
 def _points(curves: Summary) -> pd.DataFrame:
-    """With the `kind` of axis that they need, and `x` as that axis takes it: null if missing."""
+    """With the `kind` of axis that they need, and its field as that axis takes it: null if missing."""
     (name,), (is_discrete,) = curves.attrs["features"], curves.attrs["discrete"]
     values = pd.Series(curves[name]).infer_objects()
-    if is_discrete or values.nunique() < 2:
+    if is_discrete or values.nunique() < _FEWEST_ON_A_LINE:
         kind, x = "N", values.map(text)
     elif values.dtype.kind == "M":
         kind, x = "T", (values - pd.Timestamp(0)).dt.total_seconds() * 1000
     else:
         kind, x = "Q", values.dt.total_seconds() if values.dtype.kind == "m" else values
     points = pd.DataFrame(curves[_BAND]).map(lambda value: float(f"{value:.6g}"))
-    points = points.assign(kind=kind, x=x.astype(object).where(x.notna(), None), row=curves.get("row", -1))
+    points = points.assign(kind=kind, row=curves.get("row", -1))
+    points[_FIELDS[kind]] = x.astype(object).where(x.notna(), None)
     return points.assign(series=curves["class"].map(text)) if "class" in curves else points
 
 
@@ -102,23 +106,23 @@ def _chart(parts: list[pd.DataFrame], names: list[str], quantity: str, has_class
     names, quantity = [drawable_text(name) for name in names], drawable_text(quantity)
     menu = alt.binding_select(options=list(range(len(names))), labels=names, name="Column ")
     choice, titles = alt.param("chosen", 0, bind=menu), alt.param("names", names)
-    colors = [alt.Color("series:N", sort=None, title="class")] if has_classes else []
+    colors = [alt.Color("series:N", sort=None, title="class").legend(symbolOpacity=1)] if has_classes else []
     scale = alt.Scale(zero=False)
     mean, low = (alt.Y(f"{field}:Q", title=quantity, scale=scale) for field in _BAND[:2])
 
     def view(kind: str) -> Any:
-        x = alt.X(f"x:{kind}", title=None)
+        x, is_placed = alt.X(f"{_FIELDS[kind]}:{kind}", title=None), f"isValid(datum.{_FIELDS[kind]})"
         x = x.sort(None).axis(labelAngle=-30) if kind == "N" else x.scale(nice=False, zero=False)
         x = x.scale(type="utc") if kind == "T" else x
         base = alt.Chart(width=_WIDTH, height=_HEIGHT).encode(*colors)
-        placed = base.transform_filter("datum.x !== null").encode(x)
+        placed = base.transform_filter(is_placed).encode(x)
         rows, average = placed.transform_filter("datum.row >= 0"), placed.transform_filter("datum.row < 0")
-        layers = [rows.mark_line(strokeWidth=1, opacity=0.3).encode(mean, detail="row:N")]
+        layers = [rows.mark_line(strokeWidth=1, opacity=0.4).encode(mean, detail="row:N")]
         if kind == "N":
             layers += [average.mark_rule(strokeWidth=4).encode(low, y2="mean_high:Q")]
             layers += [average.mark_point(size=110).encode(mean)]
         else:
-            missing = base.transform_filter("datum.x === null && datum.row < 0").encode(mean)
+            missing = base.transform_filter(f"!{is_placed} && datum.row < 0").encode(mean)
             layers += [average.mark_area(opacity=0.25).encode(low, y2="mean_high:Q")]
             layers += [average.mark_line(strokeWidth=3).encode(mean), missing.mark_rule(strokeDash=[5, 4])]
             layers += [missing.mark_text(text="if missing", align="left", x=4, dy=-7)]

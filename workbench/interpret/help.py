@@ -8,7 +8,7 @@ documented = partial(
     shared.documented,
     model="fitted estimator, Sampler or Forest\nFor another library's model, `Forest.from_model(model)`.",
     X="DataFrame or array of shape (rows, columns)\nThe rows to look at, usually the training rows.",
-    values="list, optional\nThe values to try, in the table's own labels and units. For a pair of features, "
+    values="list or None\nThe values to try, in the table's own labels and units. For a pair of features, "
     "a list for each, with at most 10,000 combinations.",
     n_points="int\nValues along a curve, from the 1st to the 99th percentile of X. A category gives its 30 "
     "commonest labels, and missing cells add a point.",

@@ -13,6 +13,7 @@ from workbench.bundled_files import bundled_folder
 from workbench.reports.parameters import convert_parameters, declared_parameters
 from workbench.reports.results import read_results
 from workbench.tables.labels import suggestion
+from workbench.workloads.tables import file_hash
 
 PAGE, EXECUTED = "report.html", "notebook.ipynb"
 FIGURE, FIGURE_PATTERN = "figures/figure-{}.svg", r"figures/figure-\d+\.svg"
@@ -82,8 +83,3 @@ def input_files(value: Any, folder: Path) -> dict[str, list[Path]]:
     if not isinstance(value, str) or not os.path.isfile(path := folder / os.path.expanduser(value)):
         return {}
     return {value: [path, *(sorted(path.parent.glob("*.[ch]")) if path.suffix == ".py" else ())]}
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

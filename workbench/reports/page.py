@@ -51,8 +51,9 @@ def render_page(notebook: Any, results: Results, source: str, files: Sequence[st
         if "instructions" in cell.metadata.get("tags", ()):  # for whoever edits the notebook
             continue
         if cell.cell_type == "markdown":
-            # The page's own heading is the question.
-            prose = cell.source.strip().removeprefix(f"# {results.question}")
+            prose = cell.source.strip()
+            if cell is notebook.cells[0]:  # the page's own heading is the question
+                prose = re.sub(r"\A# .*", "", prose)
             cells.append({"outputs": [("html", markdown2html_mistune(prose))]})
         elif cell.cell_type == "code":
             shown = [output for output in cell.outputs if _belongs_on_page(output)]

@@ -145,7 +145,7 @@ class Report:
             self.note(f"The model is saved as {path}{replaces}. From this notebook's folder:")
         usage = (
             f"forest-workbench predict {shlex.quote(place)} new.csv  # in a terminal\n"
-            f"model = workbench.load({place!r})  # in Python, after import workbench"
+            f"saved = workbench.load({place!r})  # in Python, after import workbench"
         )
         _show(markup.part("verbatim", usage), usage)
 
