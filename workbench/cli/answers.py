@@ -44,7 +44,7 @@ class Answers:
         self._terms = {term: value for term, value in terms.items() if value is not None}
         saved = workbench.load(path) if zipfile.is_zipfile(path) else forest
         self._posterior: Any = None if isinstance(saved, Forest) else saved.set_params(n_jobs=n_jobs)
-        self.columns = forest.columns if self._posterior is None else saved.columns_
+        self.columns = forest.columns if self._posterior is None else self._posterior.columns_
         for term in self._terms:
             if not self._takes(term):
                 kind = "a plain forest" if self._posterior is None else f"a {type(saved).__name__}"
