@@ -80,7 +80,10 @@ def test_a_saved_model_has_the_same_summary(kind, tmp_path):
 @pytest.mark.parametrize("kind", FITS)
 def test_the_calls_to_try_run(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(fitted(kind).summary().lines["Try next"], {"model": fitted(kind), "X": X[:20]})
+    calls = fitted(kind).summary().lines["Try next"]
+    if kind != "causal":  # charts are slow, and those calls differ only in the column
+        calls = calls.partition("from workbench")[0]
+    exec(calls, {"model": fitted(kind), "X": X[:20]})
     assert Path("model.forest").exists()
 
 

@@ -16,7 +16,7 @@ from forest_kernels.cores import count_threads
 from forest_kernels.sampler import MAX_ROWS
 from workbench.bart import arguments, terms, tuning, watched
 from workbench.bart.chains import Result, Run, Watch, chains_that_fit, join, run_chain, run_chains, run_trial
-from workbench.bart.convergence import ConvergenceWarning, Diagnostics
+from workbench.bart.convergence import ConvergenceWarning, Diagnostics, burn_that_settles
 from workbench.bart.fit import Fit, Rows
 from workbench.bart.grid import make_grid
 from workbench.bart.help import documented
@@ -264,9 +264,8 @@ class Estimator(BaseEstimator):
         if draws is not None:
             draws = draws.reshape(self._fit.n_chains, -1, draws.shape[1])
         subject = "probability" if self.model_.quantity.startswith("Prob") else self.model_.quantity.lower()
-        return Diagnostics(
-            self._facts["trace"], self._trace, level, draws, subject, self._remedy(self.n_burn_)
-        )
+        name, trace = self._facts["trace"], self._trace
+        return Diagnostics(name, trace, level, draws, subject, self._remedy(name, trace, self.n_burn_))
 
     def _watched_rows(self, X: Any, terms: dict[str, Any]) -> Rows:
         known = {"offset": None, "groups": None}
@@ -274,9 +273,11 @@ class Estimator(BaseEstimator):
             raise TypeError(f"{type(self).__name__} was fitted with no term {unknown[0]!r}.")
         return self._rows(X, **known | terms)
 
-    def _remedy(self, n_burn: int) -> str:
-        auto = "auto=True, or with " * (vars(self).get("auto") is False)
-        return f"Fit again with {auto}n_burn={max(4 * n_burn, 100)}."
+    def _remedy(self, name: str, trace: np.ndarray | None, n_burn: int) -> str:
+        auto = vars(self).get("auto")
+        enough = max(4 * n_burn, 50) if auto is None else burn_that_settles(name, trace, n_burn)
+        also = " On a large table, auto=True may gain more accuracy in less time." * (auto is False)
+        return f"Fit again with n_burn={enough}.{also}"
 
     @documented(
         n_draws="int\nThe draws to keep, over all chains. A multiple of `n_chains` keeps those apart."
@@ -395,9 +396,9 @@ class Estimator(BaseEstimator):
     def _tuned(self, model: Model, data: Data, rng: np.random.Generator) -> Data:
         if len(data.y) < tuning.TRIAL_ROWS:
             return data
-        trial = tuning.with_burn(data, tuning.TRIAL_SWEEPS, n_warm=0)
-        [(name, trace)] = self._run_chains([partial(run_trial, model, trial, rng)], model, trial, 0)
-        return tuning.after_trial(data, self.n_burn, name, trace)
+        trial = partial(run_trial, model, data, rng)
+        [found] = self._run_chains([trial], model, replace(data, n_burn=tuning.TRIAL_SWEEPS), 0)
+        return tuning.after_trial(data, self.n_burn, found)
 
     def _run(self, model: Model, data: Data, training: Training, random_state: Any, **more: Forest) -> None:
         """Fit, and only then replace any earlier fit."""
@@ -429,7 +430,9 @@ class Estimator(BaseEstimator):
             else sum(run.explained or 0 for run in runs) / len(runs),
         }
         trace = trace.reshape(self.n_chains, -1)
-        found = Diagnostics(first.trace_name, trace, 0.95, None, "", self._remedy(n_burn))
+        found = Diagnostics(
+            first.trace_name, trace, 0.95, None, "", self._remedy(first.trace_name, trace, n_burn)
+        )
         if is_mcmc and found.settled is False:
             problem = found.burn_in_answer.removeprefix("No: ")
             warnings.warn(f"The burn-in is not over: {problem}", ConvergenceWarning, stacklevel=3)

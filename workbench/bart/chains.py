@@ -63,11 +63,13 @@ class Run:
     explained: float | None
 
 
-def run_trial(model: Model, data: Data, rng: np.random.Generator, watch: Watch) -> tuple[str, np.ndarray]:
-    """The trace of a burn-in alone, with its name."""
-    chain = watch.begin(model, data, rng)
+def run_trial(model: Model, data: Data, rng: np.random.Generator, watch: Watch) -> tuning.Trial:
+    chain = watch.begin(model, tuning.for_trial(data), rng)
     gauge = Gauge(chain)
-    return gauge.name, tuning.burn_in(partial(watch.sweep, chain), gauge, data.n_burn, data.n_burn, 0)
+    trace = tuning.burn_in(partial(watch.sweep, chain), gauge, tuning.TRIAL_SWEEPS, tuning.TRIAL_SWEEPS, 0)
+    chain.forest.keep()
+    draw = chain.forest.record()[1]
+    return tuning.Trial(gauge.name, trace, float((draw.shape_sizes[draw.tree_shape].mean() + 1) / 2))
 
 
 def run_chain(

@@ -10,12 +10,13 @@ import numpy as np
 from sklearn import exceptions
 
 from workbench.bart.posterior import central_interval
-from workbench.bart.traces import LOG_LOSS, drift
+from workbench.bart.traces import LOG_LOSS, TOLERANCE, drift
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _PARTS_OF_ONE_CHAIN, _MOST_PARTS = 4, 20
+_USUAL_BURN = 500
 
 
 class ConvergenceWarning(exceptions.ConvergenceWarning):
@@ -46,6 +47,10 @@ class Diagnostics:
         Those figures in words.
     table : DataFrame
         `quantity`, `r_hat`, `ess_bulk` and `ess_tail`: for the trace, the median row and the worst.
+
+    See Also
+    --------
+    workbench.BARTRegressor.diagnostics
     """
 
     trace_name: str | None
@@ -150,6 +155,14 @@ _ABOUT_R_HAT = (
     "R-hat is near 1 only if every chain covers the whole posterior. On a large table each keeps to its own "
     "trees, so R-hat stays high, and the pooled intervals hold the chains' disagreement."
 )
+
+
+def burn_that_settles(name: str, trace: np.ndarray | None, n_burn: int) -> int:
+    """Past its first steep fall a trace's slope is about inverse to the sweeps so far. This aims at 0.5%."""
+    found = None if trace is None else drift(name, trace)
+    if found is None or n_burn < _USUAL_BURN:
+        return max(4 * n_burn, _USUAL_BURN)
+    return int(float(f"{n_burn * max(2 * abs(found.change) / TOLERANCE, 2):.2g}"))
 
 
 def rounded(value: float, digits: int = 2) -> str:

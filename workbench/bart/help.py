@@ -18,9 +18,9 @@ PARAMETERS = {
     "n_jobs": "int or None\nThreads for fitting and predicting. None takes every usable core.",
     "random_state": "int, Generator or None\nA seed gives the same draws on any number of threads.",
     "progress": "bool\nShow a bar once a fit has taken a second. Ctrl-C leaves any earlier fit in place.",
-    "auto": "bool\nChoose the trees, the start and the burn-in for this table. A short trial may double "
-    "`n_trees`, halve `beta` and add a warm start. Each chain then burns in until it has levelled off, for "
-    "at most twice `n_burn` or 1,000 sweeps. See `n_trees_`, `beta_`, `n_warm_` and `n_burn_`.",
+    "auto": "bool\nChoose the trees, their depth and the burn-in for this table. A short trial may double "
+    "`n_trees` and lower `beta`. Each chain then burns in until it has levelled off, for at most twice "
+    "`n_burn` or 1,000 sweeps, whichever is more. See `n_trees_`, `beta_` and `n_burn_`.",
     "transform": 'None or "log"\n"log" fits log y. Draws and intervals are still in the units of y.',
     "noise": '"constant", "varying" or "auto"\n"varying" lets a second forest say how large the noise is at '
     'each row. "auto" does so if a short trial fit finds that it varies; see `noise_`.',

@@ -84,7 +84,8 @@ def _counted(count: int, thing: str) -> str:
 def _data(estimator: "Estimator") -> str:
     columns, n_rows = estimator.columns_, estimator._facts["n_rows"]
     kinds = Counter(_KINDS.get(column.kind, column.kind) for column in columns)
-    text = f"{_counted(len(columns), 'column')} ({', '.join(f'{n:,} {kind}' for kind, n in kinds.most_common())})"
+    each = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+    text = f"{_counted(len(columns), 'column')} ({each})"
     text = text if n_rows is None else f"{_counted(n_rows, 'row')} and {text}"
     terms = [
         term + f" from {name!r}" * (name is not None)
@@ -198,6 +199,6 @@ def _calls(estimator: "Estimator") -> str:
         f'model{".thin(200)" * (estimator.posterior_.n_draws > 200)}.save("model.forest")',
         "from workbench import interpret",
         f"interpret.partial_dependence(model, X, {column!r}).chart()",
-        "interpret.importance(model, X)",
+        "interpret.explore(model, X)",
     ]
     return "\n".join(calls)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,15 @@ from workbench.bart.traces import TOLERANCE, Gauge, drift
 TRIAL_ROWS, TRIAL_SWEEPS = 2000, 200  # a smaller table has no trial
 READ_EVERY = 5
 _STILL_FALLING = 0.01
-_WARM_SWEEPS = 5
+_STRAINED_LEAVES = 2.8  # a tree has 2.5 under the default prior
+_DEEPER = 8  # what beta is divided by
 _STRETCH = 50  # sweeps between two decisions
+
+
+class Trial(NamedTuple):
+    name: str
+    trace: np.ndarray
+    n_leaves: float  # of the average tree at the end
 
 
 def longest_burn(n_burn: int) -> int:
@@ -29,19 +37,22 @@ def with_burn(data: Data, n_burn: int, **prior: float) -> Data:
     return replace(data, prior=settings, n_burn=n_warm + n_burn)
 
 
-def after_trial(data: Data, n_burn: int, name: str, trace: np.ndarray) -> Data:
-    """Trees that are still finding structure late in the trial are too few and too small for the table."""
-    found = drift(name, trace[None, len(trace) // 2 :])
-    n_burn = max(n_burn - TRIAL_SWEEPS, min(n_burn, TRIAL_SWEEPS))  # which pays for the trial
-    if found is None or found.change > -_STILL_FALLING:
-        return with_burn(data, n_burn)
-    return with_burn(
-        data,
-        n_burn,
-        n_trees=min(2 * data.prior["n_trees"], MAX_TREES),
-        beta=data.prior["beta"] / 2,
-        n_warm=max(data.prior.get("n_warm", 0), _WARM_SWEEPS),
-    )
+def for_trial(data: Data) -> Data:
+    """The trial ends half-way through this burn-in, before a variance forest would start to move sigma."""
+    return with_burn(data, 2 * TRIAL_SWEEPS, n_warm=0)
+
+
+def after_trial(data: Data, n_burn: int, trial: Trial) -> Data:
+    """Trees that have outgrown their prior, and are still finding structure, are too few and too small.
+
+    They get no warm start: under so deep a prior it grows splits on noise, which the chain is slow to prune.
+    """
+    found = drift(trial.name, trial.trace[None, len(trial.trace) // 2 :])
+    is_falling = found is not None and -found.change > max(_STILL_FALLING, found.chance / 2)
+    if not is_falling or trial.n_leaves < _STRAINED_LEAVES:
+        return with_burn(data, max(n_burn - TRIAL_SWEEPS, min(n_burn, TRIAL_SWEEPS)))  # to pay for the trial
+    beta = data.prior["beta"] / (2 if data.prior.get("n_warm") else _DEEPER)
+    return with_burn(data, n_burn, n_trees=min(2 * data.prior["n_trees"], MAX_TREES), beta=beta)
 
 
 def burn_in(sweep: Callable[[], None], gauge: Gauge, least: int, most: int, n_draws: int) -> np.ndarray:
