@@ -43,7 +43,7 @@ class Page(Report):
     """Keeps its notes, and checks its charts without drawing them."""
 
     def __init__(self):
-        super().__init__("fit", "")
+        super().__init__("fit", "", noise="auto", n_trees=None, folds=None)
         self.text = ""
 
     def note(self, text, warning=False):
@@ -218,6 +218,7 @@ def test_varying_noise_is_chosen_and_said(prepare, tmp_path, monkeypatch):
     report = whole_report(tiny(data, n_burn=100), data)
     assert "A trial fit chose varying noise" in report.text
     assert "with varying noise" in report.results.headline
+    assert report.results.resolved == {"noise": "varying", "n_trees": 20, "folds": 1}
     report = whole_report(tiny(data, noise="constant", n_burn=100), data, folds=2)
     assert 'Try noise="varying"' in report.text and "too narrow" in report.results.headline
 
@@ -227,7 +228,7 @@ def test_varying_noise_is_chosen_and_said(prepare, tmp_path, monkeypatch):
     [
         ("fatalities", {"validate_by_time": "year"}, "BARTCountRegressor", "deviance"),
         ("veteran", {}, "BARTSurvival", "concordance"),
-        ("penguins", {"target": "year", "model": "ordered"}, "BARTClassifier", "auc"),
+        ("penguins", {"target": "year", "model": "ordered", "groups": "island"}, "BARTClassifier", "auc"),
     ],
 )
 def test_each_kind_of_model_is_reported_and_saved(tmp_path, monkeypatch, table, options, estimator, figure):
@@ -277,3 +278,13 @@ def test_a_test_file_is_read_as_the_training_one_is(prepare, tmp_path):
     assert_allclose(held_out.observed, table["price"][100:])
     assert_allclose(held_out.ours[:, 0], fit.fit_all_rows(tiny(data), data).model.predict(data.test.X))
     assert_allclose(data.test.encoded, prepare(table, categorical="zone").encoded[100:])
+
+
+def test_a_table_of_frequencies_is_warned_of(prepare):
+    data = prepare(
+        pd.DataFrame({"zone": np.repeat([*"abcdef"], 2), "price": [*"xy"] * 6, "n": 9}), weight="n"
+    )
+    report = Page()
+    fit.show_data(report, data)
+    fit.show_accuracy(report, data, fit.validate(tiny(data), data, 1, 0.9, "tiny"))
+    assert "count as 108" in report.text and "Warning: This looks like a table of frequencies" in report.text

@@ -113,6 +113,7 @@ def test_the_figures_of_known_labels():
     assert "correctly for 70.0%" in answer(held) and "off in part of the range" in answer(held)
     perfect = answer(replace(held, predicted=held.predicted | {"BART": np.eye(2)[y]}))
     assert "which is worse." in perfect and "off" not in perfect
+    assert "alone give 70.0% and 0.611, so BART does no better" in answer(held) and "no better" not in perfect
 
 
 def test_a_rare_label_leads_with_log_loss_and_auc():

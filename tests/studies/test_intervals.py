@@ -86,8 +86,8 @@ def planted(busy=False, **samplers):
         ({"warm": (0.9, 1, 0.8, 1)}, "for the same time, in this run: warm.", "None"),
         ({"warm": (0.9, 1, 0.8, 1.4)}, "in one way and worse in another: warm.", "None"),
         ({"warm": (0.9, 1, 0.8, 1.4), "busy": True}, "warm. The machine was busy", "same time"),
-        ({"dbarts": (0.72, 1, 1, 9)}, "dbarts, the only peer run there, reaches 72.0%", "most"),
-        ({"dbarts": (0.72, 1, 1, 9), "bartz": (0.8, 1, 1, 9)}, "bartz, which covers most of 2 peers", "only"),
+        ({"dbarts": (0.72, 1, 1, 9)}, "dbarts, the only peer run there, reaches 72.0%", "highest"),
+        ({"dbarts": (0.72, 1, 1, 9), "bartz": (0.8, 1, 1, 9)}, "bartz, the highest of 2 peers", "only"),
     ],
 )
 def test_the_answer_follows_the_table(given, words, absent):

@@ -192,6 +192,9 @@ def show_plan(report: Report, plan: Plan) -> None:
         for name, model in models.items()
     ]
     lines += [lines[0] | {"sampler": name, "XBART sweeps first": None} for name in plan.peers]
+    taken = {name: getattr(plan, name) for name in ("truths", "rows", "features", "repeats", "tables")}
+    taken["peers"] = list(plan.peers)
+    report.resolved(**{name: value for name, value in taken.items() if name in report.results.parameters})
     limited = [name for name, most in plan.peers.items() if most < max(plan.rows)]
     limits = f" Run only on the smaller tables, to save time: {', '.join(limited)}." if limited else ""
     report.table(
@@ -225,6 +228,7 @@ def show_results(report: Report, found: pd.DataFrame) -> None:
         report.note(f"{line.sampler}: {line.status} ({line.note}).", warning=line.status != "absent")
     report.record("samplers", table.drop(columns="ours"), keys=["case", "sampler"])
     report.record("runs", found)
+    report.used(r_packages=sorted({"dbarts", "BART"} & set(table["sampler"])))
 
 
 def show_default(report: Report, found: pd.DataFrame) -> None:
@@ -262,7 +266,7 @@ def headline(found: pd.DataFrame) -> tuple[str, dict[str, float]]:
     rival = ""
     if len(peers):
         best = peers.loc[peers["coverage"].idxmax()]
-        which = "the only peer run there" if len(peers) == 1 else f"which covers most of {len(peers)} peers"
+        which = "the only peer run there" if len(peers) == 1 else f"the highest of {len(peers)} peers"
         rival = f" One chain of {best.name}, {which}, reaches {best['coverage']:.1%}."
     return (
         f"{where} ({one['case']}), one chain's 95% band holds the true function at {one['coverage']:.1%} of "

@@ -94,7 +94,7 @@ def show(report: Report, found: pd.DataFrame) -> None:
         )
         report.table(
             part.drop(columns="table").rename(columns=names | {"fit_seconds": "seconds a fit"}),
-            f"The figures for {table}.",
+            f"The figures for {table}. Seconds are the mean of two fits, and only rough.",
             dict.fromkeys(["coverage", names["worst_fifth"]], ".1%"),
         )
     for line in found[found["absent"] != ""].drop_duplicates("model").itertuples():

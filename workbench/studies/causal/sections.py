@@ -178,6 +178,7 @@ def show_subgroups(report: Report, study: Study, fit: CausalFit) -> None:
         + (" ".join(f"W{clause[1:]}." for clause in apart) or "None clearly differs.")
     )
     chosen = "the columns asked for" if study.subgroups else "the columns that move the effect most"
+    chosen += " on the probit scale" * bool(study.data.classes and not study.subgroups)
     report.chart(
         _effects_chart(study, table, overall),
         f"By {chosen}, with at most {_MOST_GROUPS} groups of each. The dashed line is the overall average.",
@@ -237,4 +238,5 @@ def conclude(report: Report, study: Study, fit: CausalFit) -> None:
         "Each row's propensity, and its effect with an interval, are listed by the row's number in "
         f"{report.where('effects.csv')}. The model predicts new rows' effects."
     )
-    save_and_finish(report, data, fit)
+    treated = text(fit.model.treatments_[1])
+    save_and_finish(report, data, fit, outcome=data.target, treated=treated, unit=study.unit)

@@ -45,7 +45,10 @@ def faults(data: Data, held: Validation) -> dict[str, str]:
         "all rows": np.arange(len(y))
     }
     shares = {name: coverage(held, held.name, rows) for name, rows in parts.items()}
-    short = [name for name in parts if shares[name]["coverage_high"] < held.level - _SLACK]
+    inside, sure = (low <= y) & (y <= high), 1 - 0.05 / len(parts)  # or one of six would often fail by chance
+    short = [
+        name for name in parts if held.share("", inside, parts[name], sure)["_high"] < held.level - _SLACK
+    ]
     # A count's interval holds more than its level, since its ends are whole. Without them it holds less.
     within = (low < y) & (y < high)
     ample = [name for name in parts if held.share("", within, parts[name])["_low"] > (1 + held.level) / 2]
@@ -86,7 +89,7 @@ def show_coverage(
         f"{ours.min():.1%} to {ours.max():.1%} of the values."
     )
     if not found:
-        report.note(f"{opening} In no fifth are they clearly too narrow or too wide.")
+        report.note(f"{opening} Allowing for chance, they are not clearly too narrow or wide in any.")
     else:
         advice = f" Try {'; or '.join(changes)}." if (changes := fixes(found)) else ""
         if NARROW in found and held.split.shift:

@@ -24,12 +24,13 @@ def caution(found: Diagnostics, table: pd.DataFrame) -> str:
     """The one sentence that both the section and the answer give, or none if the chains agree."""
     if found.settled is False:
         return f"The burn-in is not over: {found.burn_in_answer.removeprefix('No: ')}"
-    r_hat = table["r_hat"].iloc[:-1].max()  # the last line is the worst of many rows
-    if not r_hat > _FAIR_R_HAT or found.prediction_share is None:
+    apart = table.iloc[:-1].loc[lambda t: t["r_hat"] > _FAIR_R_HAT]  # the last is the worst of many rows
+    if apart.empty or found.prediction_share is None:
         return ""
+    name, r_hat = apart.loc[apart["r_hat"].idxmax(), ["quantity", "r_hat"]]
     return (
-        f"The chains have not converged to one answer (R-hat up to {r_hat:.2f}), but pooled they are "
-        f"{'steady' if found.prediction_share < 0.15 else 'only roughly steady'}: another seed would move a "
+        f"The chains have not converged to one answer (R-hat is {r_hat:.2f} for "
+        f"{'a typical row' if 'median' in name else name}). With them pooled, another seed would move a "
         f"row's estimate by about {found.prediction_share:.0%} of its interval's width."
     )
 

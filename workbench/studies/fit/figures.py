@@ -9,13 +9,12 @@ import pandas as pd
 from scipy import special
 
 from workbench.studies.fit.data import Data
-from workbench.studies.fit.splits import Split
+from workbench.studies.fit.splits import FEWEST_UNITS, Split
 
 if TYPE_CHECKING:
     from workbench.studies.fit.kinds import Kind
 
 _RESAMPLES = 500
-_FEWEST_UNITS = 10  # resampling fewer would call chance a clear difference
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Validation:
         share, weights, units = self.mean(hits, rows), self.rows.weights[rows], self.units[rows]
         weights = weights / weights.sum()
         variance = np.sum(np.bincount(units, weights * (hits[rows] - share)) ** 2)
-        if hits[rows].all() or not hits[rows].any() or len(np.unique(units)) < _FEWEST_UNITS:
+        if hits[rows].all() or not hits[rows].any() or len(np.unique(units)) < FEWEST_UNITS:
             count = 1 / np.sum(np.bincount(units, weights) ** 2)  # as if a unit's rows were all alike
         else:
             count = min(share * (1 - share) / max(variance, 1e-300), 1 / np.sum(weights**2))
@@ -75,7 +74,7 @@ class Validation:
         """The rival's loss beside ours, resampling the same rows for both."""
         ours, theirs = (self.kind.losses(self, found) for found in self.predicted.values())
         low, high = self._range(theirs - ours)
-        if low <= 0 <= high or len(np.unique(self.units)) < _FEWEST_UNITS:
+        if low <= 0 <= high or len(np.unique(self.units)) < FEWEST_UNITS:
             return "not clearly different"
         return "worse" if low > 0 else "better"
 

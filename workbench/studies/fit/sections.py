@@ -1,5 +1,7 @@
 """The sections of the fit report. Every sentence is computed from this run."""
 
+from typing import Any
+
 import pandas as pd
 
 from forest_kernels.cores import count_threads
@@ -136,10 +138,18 @@ def conclude(report: Report, data: Data, validation: Validation, fit: Fit) -> No
     took = f"Fitting all {len(data):,} rows took {number(fit.seconds)} s."
     answer = " ".join(filter(None, [answer, diagnostics.recorded_caution(report), took]))
     report.answer(answer, **figures, fit_seconds=fit.seconds)
-    save_and_finish(report, data, fit)
+    taken = {"target": data.target, "model": data.model, "transform": data.transform or "none"}
+    save_and_finish(report, data, fit, **taken, folds=validation.folds)
 
 
-def save_and_finish(report: Report, data: Data, fit: Fit) -> None:
+def save_and_finish(report: Report, data: Data, fit: Fit, **taken: Any) -> None:
+    """`taken` are the values that parameters really took, beside the roles and the estimator's settings."""
+    given = report.results.parameters
+    taken |= data.roles | {"n_jobs": count_threads(fit.model.n_jobs)}
+    taken = {
+        name: getattr(fit.model, f"{name}_", value) for name, value in fit.model.get_params().items()
+    } | taken
+    report.resolved(**{name: value for name, value in taken.items() if given.get(name, value) != value})
     report.save_model(fit.model)
     settings = ", ".join(f"{name}={value!r}" for name, value in fit.model.get_params().items())
     files = {"Data": data} | ({"Test data": data.test} if data.test else {})

@@ -9,6 +9,7 @@ from workbench.studies.fit.data import Data
 
 _MOST_ROWS_TO_FOLD = {"tiny": 0, "quick": 2000, "standard": 20_000}
 _FOLDS, _FEW_GROUPS = 5, 50
+FEWEST_UNITS = 10  # resampling fewer would call chance a clear difference
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def _by_group(data: Data, order: np.ndarray, folds: int | None, usual: int) -> S
         f"{f', in {folds} folds' * (folds > 1)}. Each was predicted by models that saw none of its rows, and "
         "the figures' ranges allow for the likeness of a group's rows."
     )
+    if held < FEWEST_UNITS:
+        method += " So few groups cannot show that one model is better, or that the uncertainty is right."
     by_group = order[np.argsort(places[order], kind="stable")]
     rows = f"rows from held-out groups of {name}"
     return Split(_with_rest(by_group, tests), data, codes, rows, method, "whole groups may differ")

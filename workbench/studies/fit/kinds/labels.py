@@ -126,23 +126,26 @@ class Labels(Kind):
     def lead(self, held: Validation, ours: dict[Any, Any], theirs: dict[Any, Any]) -> str:
         """With a rare label, naming only the common ones scores a high accuracy, so that is left out."""
         shares, guess = self.shares(), self.guessing(held)
-        rarest = np.where(shares > 0, shares, 1).argmin()
-        if shares[rarest] * np.count_nonzero(shares) >= _RARE:
-            return (
-                f"correctly for {ours['accuracy']:.1%}, with a log loss of {number(ours['log_loss'])}; "
-                f"gradient boosting gets {theirs['accuracy']:.1%} and a log loss of "
-                f"{number(theirs['log_loss'])}, which is {held.verdict()}."
+        loss, rival, plain = (number(row["log_loss"]) for row in (ours, theirs, guess))
+        if shares[shares > 0].min() * np.count_nonzero(shares) >= _RARE:
+            words = (
+                f"correctly for {ours['accuracy']:.1%}, with a log loss of {loss}; gradient boosting gets "
+                f"{theirs['accuracy']:.1%} and a log loss of {rival}, which is {held.verdict()}. The labels' "
+                f"shares alone give {guess['accuracy']:.1%} and {plain}"
             )
-        auc = "" if pd.isna(ours["auc"]) else f" and an AUC of {ours['auc']:.3f}"
-        return (
-            f"with a log loss of {number(ours['log_loss'])}{auc}; gradient boosting's log loss is "
-            f"{number(theirs['log_loss'])}, which is {held.verdict()}, and the labels' shares alone "
-            f"give {number(guess['log_loss'])}."
-        )
+        else:
+            auc = "" if pd.isna(ours["auc"]) else f" and an AUC of {ours['auc']:.3f}"
+            words = (
+                f"with a log loss of {loss}{auc}; gradient boosting's log loss is {rival}, which is "
+                f"{held.verdict()}. The labels' shares alone give {plain}"
+            )
+        return f"{words}{', so BART does no better than that' * bool(ours['log_loss'] >= guess['log_loss'])}."
 
     def headline(self, held: Validation) -> tuple[str, dict[str, float]]:
         ours, theirs = self.accuracy(held).to_dict("records")
-        caution = " Its probabilities are off in part of the range." * (len(calibration.bands_off(held)) > 0)
+        caution = " BART's probabilities are off in part of the range." * (
+            len(calibration.bands_off(held)) > 0
+        )
         return (
             f"predicts {self.data.target} {self.lead(held, ours, theirs)}{caution}",
             {key: ours[key] for key in ("log_loss", "accuracy", "auc")}
@@ -168,4 +171,4 @@ class Ordered(Labels):
 
     def lead(self, held: Validation, ours: dict[Any, Any], theirs: dict[Any, Any]) -> str:
         usual = super().lead(held, ours, theirs)
-        return f"{usual} Its median label is {ours['steps_off']:.2f} steps off on average."
+        return f"{usual} BART's median label is {ours['steps_off']:.2f} steps off on average."

@@ -15,6 +15,7 @@ from workbench.studies.fit.figures import Validation, percent, with_range
 from workbench.studies.fit.kinds.kind import Kind
 
 _MOST_LEVELS = 10
+_SMALL_COUNT = 20  # whole numbers that never get so low are more likely prices
 
 
 class Numbers(Kind):
@@ -115,7 +116,7 @@ class Numbers(Kind):
         changes = {
             'model="ordered", if its few values are a scale': is_whole
             and len(np.unique(data.y)) <= _MOST_LEVELS,
-            'model="counts", if it counts something': is_whole and data.y.min() >= 0,
+            'model="counts", if it counts something': is_whole and 0 <= data.y.min() <= _SMALL_COUNT,
             'transform="log", if the noise grows with it': data.y.min() > 0 and not data.transform,
             'sampler="bart", whose noise can vary': is_uneven and "noise" not in settings,
             'noise="varying"': is_uneven and "noise" in settings and _noise(held.model) == "constant",
