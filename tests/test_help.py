@@ -20,9 +20,6 @@ UNFINISHED = (
     "workbench.forest",
     "workbench.peers.scoring",
     "workbench.workloads.models",
-    "workbench.timing",
-    "workbench.peers.contenders",
-    "workbench.workloads.tables",
 )
 
 

@@ -71,12 +71,18 @@ def thresholds_study(*forests, **conditions):
 def test_thresholds_leaves_a_disturbed_forest_out():
     true, false = {"float": 1, "FLInt": 2, "quantized": 4}, {"float": 26, "FLInt": 1, "quantized": 1}
     words = thresholds_study(planted(true), planted(false, **DISTURBED)).headline
-    assert words.startswith("Not on this machine.") and "busy during 2 of 5 timings" in words
+    assert words.startswith("No clear gain on this machine.") and "busy during 2 of 5 timings" in words
     assert (
         "(FLInt) is 0.50x as fast as comparing floats, over 1 forest, and clearly faster on 0 of 1" in words
     )
     assert "quantizing wins from 20 trees" in words
     assert thresholds_study(planted(true | {"FLInt": 0.5})).headline.startswith("Yes, with FLInt thresholds.")
+
+
+def test_thresholds_says_when_quantizing_never_wins():
+    study = thresholds.Study("tiny")
+    study.growth = as_frame(records(planted({"float": 1, "quantized": 2}), "float", engine="any", trees=20))
+    assert study.growth_finding("any") == "has no lasting win up to 20 trees"
 
 
 @pytest.mark.parametrize("conditions", [FEW, DISTURBED])
@@ -103,7 +109,7 @@ def test_tree_framing_quotes_its_charts_figures_and_counts_auto():
     assert study.summary.set_index("name")["speedup"]["if-else"] == pytest.approx(2)
     assert study.figures["best_published_speedup"] > 3  # when chosen anew for each forest
     assert '"if-else", is 2.00x' in study.headline and "falls short of" in study.headline
-    assert '"auto", gives 8.00x, the fastest of all' in study.headline
+    assert '"auto", gives 8.00x, the most of any layout' in study.headline
     assert list(study.forests["fastest layout"]) == ["auto", "auto"]
     assert "published gain" not in framing_study(**FEW).headline
     assert framing_study(**DISTURBED).headline.startswith("The machine was busy")

@@ -33,7 +33,7 @@ def test_thresholds(files):
 def test_tree_framing_takes_the_first_trees(files):
     study = tree_framing.Study("tiny", n_trees=2, **files)
     assert [subject.forest.n_trees for subject in study.subjects] == [2]
-    assert study.forests_in_words == "2 trees of the 3 in model.txt"
+    assert study.forests_in_words == "the first 2 trees of model.txt"
 
 
 def test_threading(files):

@@ -33,7 +33,21 @@ _open_logs: list[list[dict[str, Any]]] = []
 
 
 def build_c(source: str | Path, flags: Sequence[str] = ("-O3",)) -> ctypes.CDLL:
-    """Compile a C file with $CC, or cc, and load it. A contender's builds go into its results."""
+    """Compile a C file with $CC, or cc, and load it. A contender's builds go into its results.
+
+    Parameters
+    ----------
+    source : str or Path
+    flags : list of str or str, default ("-O3",)
+
+    Returns
+    -------
+    ctypes.CDLL
+
+    See Also
+    --------
+    load_contenders : Runs the Python file that calls this.
+    """
     source, compiler = Path(source), shlex.split(os.environ.get("CC") or "cc")
     flags = shlex.split(flags) if isinstance(flags, str) else list(flags)
     record = {"source": source.name, "sha256": file_hash(source), "flags": flags}
@@ -53,7 +67,16 @@ def build_c(source: str | Path, flags: Sequence[str] = ("-O3",)) -> ctypes.CDLL:
 
 @dataclass
 class Contender:
-    """A Python file that defines `predictor(forest)`, `sampler(X, y, X_test, settings)` or both."""
+    """A Python file that defines `predictor(forest)`, `sampler(X, y, X_test, settings)` or both.
+
+    Parameters
+    ----------
+    path : Path
+
+    See Also
+    --------
+    load_contenders : Loads them, with an example.
+    """
 
     path: Path
     module: ModuleType = field(init=False, repr=False)
@@ -80,7 +103,18 @@ class Contender:
         return str(getattr(self.module, "name", self.path.name))
 
     def scorer(self, forest: Forest, path: Path | None = None) -> Scorer:
-        """Its predictor, which must return `forest.predict_raw(X)`. It may ask for the model's `path`."""
+        """Its predictor, which must return `forest.predict_raw(X)`.
+
+        Parameters
+        ----------
+        forest : Forest
+        path : Path, optional
+            The model's file, for a predictor that has a parameter `path`.
+
+        Returns
+        -------
+        Scorer
+        """
 
         def build() -> Built:
             wanted = inspect.signature(self.module.predictor).parameters
@@ -91,10 +125,33 @@ class Contender:
         return Scorer(self.name, build, oracle=forest.predict_raw)
 
     def sample(self, *given: Any) -> Any:
+        """Call its sampler.
+
+        Parameters
+        ----------
+        *given
+            X, y, X_test and settings.
+
+        Returns
+        -------
+        Fit or dict
+        """
         return self.module.sampler(*given)
 
     def sampler_entry(self, problem: Problem, settings: Settings, **options: Any) -> Entry:
-        """Its sampler, run in this process, so that numba's compiling is timed apart."""
+        """Its sampler, run in this process, so that numba's compiling is timed apart.
+
+        Parameters
+        ----------
+        problem : Problem
+        settings : Settings
+        **options
+            Those of `sampler_entry`.
+
+        Returns
+        -------
+        Entry
+        """
         entry = sampler_entry(self.name, self.sample, problem, settings, fresh=False, **options)
 
         def prepare() -> Built:
@@ -111,6 +168,7 @@ class Contender:
         return [file_hash(self.path), *(build["sha256"] for build in self.builds)]
 
     def record(self) -> dict[str, Any]:
+        """Its file's name and hash, and the C that it built, for the results."""
         return {
             "contender": {"file": self.path.name, "sha256": file_hash(self.path), "builds": [*self.builds]}
         }
@@ -125,7 +183,26 @@ class Contender:
 
 
 def load_contenders(paths: Iterable[str | Path] | str | Path | None, needs: str) -> list[Contender]:
-    """Run the files. Each must define the function `needs`: "predictor" or "sampler"."""
+    """Run a researcher's own Python files, with your rights.
+
+    Parameters
+    ----------
+    paths : str, Path or a list of them
+    needs : {"predictor", "sampler"}
+        The function that each must define.
+
+    Returns
+    -------
+    list of Contender
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from workbench.bench import load_contenders
+    >>> _ = Path("mine.py").write_text("def predictor(forest): return forest.predict_raw")
+    >>> [contender.name for contender in load_contenders("mine.py", needs="predictor")]
+    ['mine.py']
+    """
     listed = [paths] if isinstance(paths, str | Path) else paths or []
     contenders = [Contender(Path(path).expanduser().resolve()) for path in listed if path]
     for contender in contenders:

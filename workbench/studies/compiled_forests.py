@@ -132,7 +132,8 @@ def _verdict(gains: list[Estimate]) -> str:
     if not ends:
         return ""
     faster, slower = sum(low > 1 for low, _ in ends), sum(high < 1 for _, high in ends)
-    word = "Yes" if faster == len(ends) else "Sometimes" if faster else "Not here"
+    word = "Yes" if faster == len(ends) else "Sometimes" if faster else "No"
+    word = word if faster or slower == len(ends) else "No clear gain"
     holding = sum(low >= PUBLISHED_LEAST_GAIN for low, _ in ends)
     return (
         f"{word}: compiling is clearly faster for {faster} of {counted(len(ends), 'model')} and clearly "

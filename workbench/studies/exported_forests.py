@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+from workbench.charts import reference_line
 from workbench.codegen import Profile, profile_forest
 from workbench.codegen.compiler import FLAGS, c_compiler, run_tool
 from workbench.codegen.profiling import count_splits
@@ -113,7 +114,8 @@ class ForestStudy:
     def forests_in_words(self) -> str:
         effort, trees = self.size.effort, f"{self.size.n_trees:,} trees"
         if self.own:
-            return f"{trees} of the {self.own.forest.n_trees:,} in {self.own.path.name}"
+            which = "the" if self.size.n_trees == self.own.forest.n_trees else "the first"
+            return f"{which} {trees} of {self.own.path.name}"
         rows = "the rest" if effort.train_rows is None else f"up to {effort.train_rows:,} rows"
         return f"{trees}, trained on {rows} of each table"
 
@@ -249,7 +251,7 @@ def speedup_chart(table: pd.DataFrame, x: str, x_title: str, color: str, title: 
     scale = alt.Scale(type="log", base=2, nice=False, padding=12)
     return alt.LayerChart(
         layer=[
-            base.mark_rule(strokeDash=[4, 4], color="gray").encode(y=alt.datum(1)),
+            reference_line(y=1),
             placed.mark_line(point=True).encode(y=alt.Y("speedup:Q", scale=scale, title=title)),
             placed.mark_rule().encode(y="speedup_low:Q", y2="speedup_high:Q"),
         ],

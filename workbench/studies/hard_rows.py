@@ -8,7 +8,7 @@ import numpy as np
 from workbench.forest import Forest
 from workbench.forest.importers.probe_rows import probe_rows
 from workbench.timing import Entry, Scorer, WrongAnswer, agrees_with
-from workbench.timing.harness import Check, Inexact
+from workbench.timing.entries import Check, Inexact
 
 MOST_ROWS = 100  # of each kind
 TOLERANCE = 1e-5  # lets a peer sum in another order or precision, and catches a wrong leaf

@@ -116,8 +116,9 @@ def _library(forest: Forest, path: Path) -> Library | None:
     rounds = (0, booster.best_iteration + 1 if forest.source.endswith("best round") else 0)
     predict = partial(booster.inplace_predict, iteration_range=rounds)
     if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] != "dart":
-        kept = _with_classes(booster[: rounds[1]] if rounds[1] else booster, forest)
-        return Library(name, predict, partial(predict, predict_type="margin"), kept)
+        kept = booster[: rounds[1]] if rounds[1] else booster.copy()
+        kept.feature_names = None  # which ONNX's converter refuses
+        return Library(name, predict, partial(predict, predict_type="margin"), _with_classes(kept, forest))
     margins = partial(booster.predict, output_margin=True, iteration_range=rounds, validate_features=False)
     return Library(name, predict, lambda X: margins(package.DMatrix(X)), booster)
 

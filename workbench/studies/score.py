@@ -231,10 +231,13 @@ def conclusion(
         if row["doubt"] != BUSY:
             choice = f"use {row['call']}" if row["call"] else "no engine can be advised. The default gives"
             sentences.append(f"For {batch} a call, {choice}{':' * bool(row['call'])} {speed}.")
-    for name in timings[1] if timings else ():
-        if timings and name not in (*scoring.options, scoring.baseline):
-            sentences.append(_of_outsider(name, timings))
-            doubts += [found.doubt(name, DEFAULT) for found in [timings[max(timings)]] if found[name].wall]
+    if timings:
+        largest = timings[max(timings)]
+        others = [name for name in largest if name not in (*scoring.options, scoring.baseline)]
+        sentences += [_of_outsider(name, timings) for name in others]
+        doubts += [largest.doubt(name, DEFAULT) for name in others if largest[name].wall]
+        if untimed := [name for name in others if largest[name].status in ("absent", "failed", "timed out")]:
+            sentences.append(f"Could not be timed: {', '.join(untimed)}.")
     figures = {"rows_that_differ": differing, "one_row_seconds": 1 / first[SPEED], SPEED: last[SPEED]}
     return headline(sentences, doubts), figures | ({"speedup": last["speedup"]} if scoring.library else {})
 
@@ -244,6 +247,6 @@ def _of_outsider(name: str, timings: dict[int, Comparison]) -> str:
     if "wrong" in statuses:
         return f"{name} gave wrong answers."
     if (gain := timings[size].finding(name, DEFAULT).value) is None:
-        return "" if timings[size][name].wall else f"{name} was not timed ({timings[size][name].status})."
+        return ""
     inexact = ", but some of its answers are off" * ("inexact" in statuses)
     return f"{name} is {times(gain)} as fast as the default at {size:,} rows a call{inexact}."

@@ -93,6 +93,11 @@ class Study(ForestStudy):
         chips = {name: ARM_TARGETS[name] for name in self.size.arm_targets}
         return {name: chip.packages for name, chip in chips.items() if not chip.installed}
 
+    @property
+    def programs(self) -> list[str]:
+        chips = [ARM_TARGETS[name] for name in self.size.arm_targets if name not in self.absent]
+        return [program for chip in chips for program in (chip.emulator, f"{chip.tools}gcc")]
+
     @cached_property
     def timings(self) -> pd.DataFrame:
         size, rows = self.size, []
@@ -167,7 +172,7 @@ class Study(ForestStudy):
         if timed and all(map(has_intervals, timed.values())):
             winners = " or ".join(name for name, found in timed.items() if _mostly_wins(found))
             some = any((found["speedup_low"] > 1).any() for found in timed.values())
-            otherwise = "Only on some forests here." if some else "Not on this machine."
+            otherwise = "Only on some forests here." if some else "No clear gain on this machine."
             sentences.append(f"Yes, with {winners} thresholds." if winners else otherwise)
         for name, found in timed.items():
             wins = f", and clearly faster on {_wins(found)}" if has_intervals(found) else ""

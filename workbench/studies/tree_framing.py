@@ -175,15 +175,16 @@ class Study(ForestStudy):
             return headline([], doubts)
         gains, outside = self._gains, [one.name for one in self.outside]
         best, ours = gains.filter(self._published).idxmax(), gains.drop(outside, errors="ignore")
-        forests = counted(len(timed[timed["name"] == PLAIN]), "forest")
+        n_forests = len(timed[timed["name"] == PLAIN])
+        forests = f"On {self.forests_in_words}" if self.own else f"Over {counted(n_forests, 'forest')}"
         sentences = [
-            f'Over {forests}, the fastest published layout, "{best}", is {gains[best]:.2f}x as fast as a '
+            f'{forests}, the fastest published layout, "{best}", is {gains[best]:.2f}x as fast as a '
             f"plain loop over a table of nodes. {_against_published(timed[timed['name'] == best])}".strip(),
-            f'The fastest of all is "{ours.idxmax()}", at {ours.max():.2f}x.'
+            f'The fastest layout of all is "{ours.idxmax()}", at {ours.max():.2f}x.'
             * (ours.idxmax() not in (best, AUTO)),
         ]
         if AUTO in gains:
-            lead = ", the fastest of all" * (ours.idxmax() == AUTO)
+            lead = ", the most of any layout" * (ours.idxmax() == AUTO)
             sentences.append(f'The exporter\'s own choice, "auto", gives {gains[AUTO]:.2f}x{lead}.')
         sentences += [f"{name} gives {gains[name]:.2f}x, in batches." for name in outside if name in gains]
         return headline(sentences, doubts)

@@ -5,90 +5,28 @@ import math
 import random
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from workbench.timing import noise
+from workbench.timing.entries import (
+    Absent,
+    Built,
+    Call,
+    Check,
+    Entry,
+    Inexact,
+    Timed,
+    WrongAnswer,
+    agrees_with,
+)
 from workbench.timing.journal import Journal
 from workbench.timing.processes import run_fresh
 from workbench.timing.results import Comparison, Outcome
 
-Call = Callable[[], Any]
-Check = Callable[[Any], Mapping[str, Any] | None]
-
-
-class Absent(Exception):
-    """Something that an entry needs is not here. The message says how to get it."""
-
-
-class WrongAnswer(Exception):
-    """Raised by a check, with the figures that it found."""
-
-    def __init__(self, message: str, **figures: Any) -> None:
-        super().__init__(message)
-        self.figures = figures
-
-
-class Inexact(WrongAnswer):
-    """Raised by a check for a fault that does not touch the timed call, which is then still timed."""
-
-
-class Timed(NamedTuple):
-    """Returned by a call that times itself, such as a loop in C or a run in R."""
-
-    answer: Any
-    wall: float
-    cpu: float | None = None
-
-
-@dataclass(frozen=True)
-class Built:
-    """Returned by a `prepare` that knows its compile time, as after a cached build, or has figures to add."""
-
-    call: Callable[..., Any]
-    compile_seconds: float | None = None
-    figures: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One thing to time. `prepare()` does the compiling and returns the call, which takes no arguments."""
-
-    name: str
-    prepare: Callable[[], Call | Built]
-    work: float = 1.0  # times are divided by this: rows or iterations per call
-    slow: bool = False  # no warm-up: the checked call is the first sample
-    repeats: int | None = None  # in place of measure's
-    strict: bool = True  # if False, a wrong answer is still timed, and marked "inexact"
-    check: Check | None = None  # in place of measure's
-    note: str = ""
-
-
-def agrees_with(expected: Any, tolerance: float = 0.0) -> Check:
-    """A check that every value is within `tolerance * max(1, |expected|)`; by default, equal."""
-    wanted = np.asarray(expected, dtype=np.float64)
-
-    def check(answer: Any) -> dict[str, float]:
-        got = np.asarray(answer, dtype=np.float64)
-        if got.squeeze().shape != wanted.squeeze().shape:
-            raise ValueError(f"the answer has shape {got.shape}, not {wanted.shape}")
-        got = got.reshape(wanted.shape)
-        differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-        errors = np.abs(got[differs] - wanted[differs])
-        if not np.isfinite(errors).all():
-            raise WrongAnswer("NaN or infinity on one side only")
-        worst = float(errors.max(initial=0))
-        if wrong := int(np.sum(errors > tolerance * np.maximum(1, np.abs(wanted[differs])))):
-            raise WrongAnswer(
-                f"{wrong} of {wanted.size} values differ, by up to {worst:.2g}", max_error=worst
-            )
-        return {"max_error": worst}
-
-    return check
+__all__ = ["Absent", "Built", "Call", "Check", "Entry", "Timed", "WrongAnswer", "agrees_with", "measure"]
 
 
 def measure(
@@ -106,14 +44,44 @@ def measure(
     """Time the entries side by side. One that is absent, wrong, too slow to build or broken is listed so.
 
     Each entry is prepared, called once for `check`, and warmed up by one sample, which is discarded. Then
-    every round takes one sample of each, in a shuffled order. A sample repeats the call for about
-    `min_seconds`. `threads` limits OpenMP and BLAS meanwhile. `memory` runs each once more in a fresh
-    process, for its peak memory.
+    every round takes one sample of each, in a shuffled order. A sample that other programs disturbed is taken
+    again. An entry whose samples stay disturbed, disagree widely or are too few has a `doubt`, and no
+    interval.
 
-    A sample that other programs disturbed is taken again, unless the load is meant: `under_load`. An entry
-    whose samples stay disturbed, disagree widely or are too few has a `doubt`, and no intervals.
-    `resume` is a key that covers all that the entries depend on. Undisturbed samples are kept on disk under
-    it, and a later call with that key takes only those that are missing.
+    Parameters
+    ----------
+    entries : list of Entry
+    check : callable or None
+        Takes an answer, and raises `WrongAnswer` or returns figures to keep. See `agrees_with`.
+    repeats : int, default 9
+        Rounds. An interval needs at least 5.
+    min_seconds : float, default 0.02
+        A sample repeats the call for about this long.
+    threads : int, optional
+        Limits OpenMP and BLAS meanwhile.
+    memory : bool, default False
+        Run each once more in a fresh process, for its peak memory.
+    seed : int, default 0
+        For the order within rounds.
+    under_load : bool, default False
+        The machine is meant to be busy, so no sample counts as disturbed.
+    resume : object, optional
+        A key whose repr covers all that the entries depend on. Undisturbed samples are kept on disk under
+        it, and a later call with that key takes only those that are missing.
+
+    Returns
+    -------
+    Comparison
+        An `Outcome` for each entry, by name.
+
+    Examples
+    --------
+    >>> from workbench.bench import Entry, agrees_with, measure
+    >>> numbers = list(range(100))
+    >>> entries = [Entry("sum", lambda: lambda: sum(numbers)), Entry("max", lambda: lambda: max(numbers))]
+    >>> found = measure(entries, agrees_with(4950), min_seconds=0.001)
+    >>> found["sum"].status, found["max"].status, found.fastest()
+    ('ok', 'wrong', 'sum')
     """
     entries = list(entries)
     outcomes = Comparison((entry.name, Outcome(entry.name, note=entry.note)) for entry in entries)

@@ -26,9 +26,26 @@ class FreshRun(NamedTuple):
 def run_fresh(
     function: Callable[..., Any], *arguments: Any, timeout: float | None = None, threads: int | None = None
 ) -> FreshRun:
-    """Call `function` in a new interpreter. After `timeout` seconds, end it with all its children.
+    """Call a function in a new interpreter.
 
-    `threads` limits its thread pools and, on Linux, its cores, which is the only limit that JAX obeys.
+    Parameters
+    ----------
+    function : callable
+    *arguments
+        For the function. Both are sent by cloudpickle.
+    timeout : float, optional
+        Seconds after which it is ended with all its children, and TimeoutError raised.
+    threads : int, optional
+        Limits its thread pools and, on Linux, its cores, which is the only limit that JAX obeys.
+
+    Returns
+    -------
+    FreshRun
+        Its `value`, its `peak_mb`, and its `baseline_mb` from before the call.
+
+    See Also
+    --------
+    measure : With `memory=True`, runs each entry so.
     """
     limits = dict.fromkeys(THREAD_VARIABLES, str(threads)) if threads else {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -18,7 +18,19 @@ Status = Literal["ok", "inexact", "wrong", "absent", "timed out", "failed"]
 
 
 class Estimate(NamedTuple):
-    """A value and its 95% interval. A timing in doubt has no interval, and no sample no value."""
+    """A value and its 95% interval. In an f-string it shows both.
+
+    Attributes
+    ----------
+    value : float or None
+        None if nothing was timed.
+    low, high : float or None
+        None if the timing is in doubt.
+
+    See Also
+    --------
+    measure : Times entries, with an example.
+    """
 
     value: float | None
     low: float | None = None
@@ -34,7 +46,34 @@ class Estimate(NamedTuple):
 
 @dataclass
 class Outcome:
-    """One entry's results. `wall` and `cpu` hold seconds per call and unit of work, one per round."""
+    """One entry's results. `seconds` is its median time as an `Estimate`, and `doubt` what is amiss with it.
+
+    Attributes
+    ----------
+    name : str
+    status : str
+        "ok", "inexact", "wrong", "absent", "timed out" or "failed". Only the first two are timed.
+    note : str
+        The reason for that status.
+    wall, cpu : list of float
+        Seconds per call and unit of work, one for each round.
+    calls_per_sample : int
+    compile_seconds, first_call_seconds : float or None
+    peak_mb, baseline_mb : float or None
+        With `memory=True`: the peak of a fresh process, and its peak before the entry was prepared.
+    figures : dict
+        What the check and the build reported.
+    answer : object
+        Of the checked call. It is not in the results' JSON.
+    noise : str
+        "busy machine" or "unsteady", if the harness found so.
+    retaken : int
+        Disturbed samples that were taken again.
+
+    See Also
+    --------
+    measure : Times entries, with an example.
+    """
 
     name: str
     status: Status = "ok"
@@ -46,10 +85,10 @@ class Outcome:
     first_call_seconds: float | None = None
     peak_mb: float | None = None
     baseline_mb: float | None = None
-    figures: dict[str, Any] = field(default_factory=dict)  # what the check and the build reported
-    answer: Any = field(default=None, repr=False)  # of the checked call; not saved
-    noise: str = ""  # "busy machine" or "unsteady", if the harness found so
-    retaken: int = 0  # disturbed samples that were taken again
+    figures: dict[str, Any] = field(default_factory=dict)
+    answer: Any = field(default=None, repr=False)
+    noise: str = ""
+    retaken: int = 0
 
     @property
     def doubt(self) -> str:
@@ -71,7 +110,19 @@ class Comparison(dict[str, Outcome]):
     """The outcomes of one `measure`, by name, in the order given."""
 
     def speedup(self, name: str, over: str | None) -> Estimate:
-        """How many times faster `name` is than `over`. An interval that spans 1 is no clear difference."""
+        """How many times faster `name` is than `over`. An interval that spans 1 is no clear difference.
+
+        Parameters
+        ----------
+        name : str
+        over : str or None
+            Another entry. None gives no value.
+
+        Returns
+        -------
+        Estimate
+            With no interval if either time is in doubt.
+        """
         ours, theirs = self[name].wall, self[over].wall if over else []
         if not (ours and theirs):
             return Estimate(None)
@@ -82,20 +133,62 @@ class Comparison(dict[str, Outcome]):
         return _estimate(ratio, _resampled_medians(theirs) / _resampled_medians(ours))
 
     def doubt(self, *names: str | None) -> str:
-        """The gravest doubt about these entries' times; empty if there is none."""
+        """The gravest doubt about some entries' times.
+
+        Parameters
+        ----------
+        *names : str
+
+        Returns
+        -------
+        str
+            "busy machine", "unsteady", "too few rounds", or empty.
+        """
         return gravest(self[name].doubt for name in names if name)
 
     def finding(self, name: str, over: str | None) -> Estimate:
-        """`speedup`, for a conclusion: it has no value if the machine was busy."""
+        """`speedup`, for a conclusion: it has no value if the machine was busy.
+
+        Parameters
+        ----------
+        name : str
+        over : str or None
+            Another entry. None gives no value.
+
+        Returns
+        -------
+        Estimate
+        """
         return Estimate(None) if self.doubt(name, over) == BUSY else self.speedup(name, over)
 
     def fastest(self, among: Iterable[str] | None = None) -> str | None:
-        """The timed entry with the least median, if any was timed."""
+        """The timed entry with the least median.
+
+        Parameters
+        ----------
+        among : list of str, optional
+            By default, all.
+
+        Returns
+        -------
+        str or None
+            None if none was timed.
+        """
         timed = [name for name in (self if among is None else among) if self[name].wall]
         return min(timed, key=lambda name: float(np.median(self[name].wall)), default=None)
 
     def to_json(self, baseline: str | None = None) -> list[dict[str, Any]]:
-        """One flat record for each entry, with its raw samples to five digits."""
+        """One flat record for each entry, with its raw samples to five digits.
+
+        Parameters
+        ----------
+        baseline : str, optional
+            An entry over which to add speed-ups. Its doubt then counts as each one's too.
+
+        Returns
+        -------
+        list of dict
+        """
         records = []
         for name, outcome in self.items():
             estimates = {"seconds": outcome.seconds}
@@ -112,7 +205,17 @@ class Comparison(dict[str, Outcome]):
         return records
 
     def table(self, baseline: str | None = None) -> pd.DataFrame:
-        """`to_json` as a DataFrame, without the raw samples."""
+        """`to_json` as a DataFrame, without the raw samples.
+
+        Parameters
+        ----------
+        baseline : str, optional
+            An entry over which to add speed-ups. Its doubt then counts as each one's too.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         import pandas as pd
 
         return pd.DataFrame(self.to_json(baseline)).drop(columns=["wall", "cpu"], errors="ignore")

@@ -13,7 +13,22 @@ Predict = Callable[[Any], Any]
 
 @dataclass
 class Scorer:
-    """`build()` returns `predict(X)`. With an `oracle`, it is checked against `oracle(X)` within 1e-5."""
+    """A way to score rows, built once and timed on any number of batches.
+
+    Parameters
+    ----------
+    name : str
+    build : callable
+        Returns `predict(X)`, or a `Built` that holds it.
+    strict : bool, default True
+        As for `Entry`.
+    oracle : callable, optional
+        If given, answers are checked against `oracle(X)` within 1e-5.
+
+    See Also
+    --------
+    measure : Times entries, with an example.
+    """
 
     name: str
     build: Callable[[], Predict | Built]
@@ -21,7 +36,16 @@ class Scorer:
     oracle: Predict | None = None
 
     def entry(self, X: Any) -> Entry:
-        """An entry for `measure` that scores X, in seconds per row."""
+        """An entry for `measure` that scores X, in seconds per row.
+
+        Parameters
+        ----------
+        X : array or sparse matrix
+
+        Returns
+        -------
+        Entry
+        """
 
         def prepare() -> Built:
             return replace(self._ready, call=partial(self._ready.call, X))
@@ -30,6 +54,16 @@ class Scorer:
         return Entry(self.name, prepare, work=X.shape[0], strict=self.strict, check=check)
 
     def predict(self, X: Any) -> Any:
+        """Its answer, untimed and unchecked.
+
+        Parameters
+        ----------
+        X : array or sparse matrix
+
+        Returns
+        -------
+        array
+        """
         return self._ready.call(X)
 
     @property

@@ -27,12 +27,33 @@ MOST_CLASSES = 100
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # for reports: a stand-in's begins with "synthetic"
-    X: Any  # float32, with NaN for missing; a CSR matrix if the table is sparse
-    y: np.ndarray  # class numbers from 0, or the response
-    n_classes: int  # 0 for regression
+    """A table as numbers, ready for a tree library.
+
+    Attributes
+    ----------
+    name : str
+        For reports. A stand-in's begins with "synthetic".
+    X : array or CSR matrix
+        float32, with NaN for missing.
+    y : array
+        Class numbers from 0, or the response.
+    n_classes : int
+        0 for regression.
+    synthetic : bool
+    sha256 : str or None
+        Of its file.
+
+    See Also
+    --------
+    load_table : Makes one, with an example.
+    """
+
+    name: str
+    X: Any
+    y: np.ndarray
+    n_classes: int
     synthetic: bool = False
-    sha256: str | None = None  # of its file
+    sha256: str | None = None
 
     @property
     def hash(self) -> str:
@@ -105,11 +126,31 @@ TABLES = (*SCIKIT_LEARN, *TARGETS, *REMOTE)
 
 
 def load_table(name: str | Path, target: str | None = None, max_rows: int | None = None) -> Table:
-    """One of TABLES, or the file `name` with its `target` column (the last, by default).
+    """One of the studies' tables, or a file of your own. Rows with no target are left out.
 
     A table that needs a download is fetched only if FOREST_WORKBENCH_DOWNLOAD is 1. Until it has been, or
-    an installed package carries it, a synthetic table of its shape stands in. Rows with no target are left
-    out, and `max_rows` takes a seeded sample of the rest.
+    an installed package carries it, a synthetic table of its shape stands in.
+
+    Parameters
+    ----------
+    name : str or Path
+        A file, a bundled table, one of scikit-learn's such as "wine", or a published study's such as
+        "magic".
+    target : str, optional
+        The column to predict. By default, a file's last.
+    max_rows : int, optional
+        Take a seeded sample of so many.
+
+    Returns
+    -------
+    Table
+
+    Examples
+    --------
+    >>> from workbench.bench import load_table
+    >>> table = load_table("wine", max_rows=50)
+    >>> table.X.shape, table.n_classes
+    ((50, 13), 3)
     """
     if max_rows is not None and max_rows < 1:
         raise ValueError(f"max_rows must be at least 1, not {max_rows}")
@@ -132,7 +173,24 @@ def load_table(name: str | Path, target: str | None = None, max_rows: int | None
 
 
 def synthetic_table(rows: int, features: int, n_classes: int = 0, density: float = 1.0) -> Table:
-    """A seeded table whose response depends, not linearly, on features of falling importance."""
+    """A seeded table whose response depends, not linearly, on features of falling importance.
+
+    Parameters
+    ----------
+    rows, features : int
+    n_classes : int, default 0
+        0 for regression.
+    density : float, default 1
+        The share of cells that are stored. Below 1, X is sparse.
+
+    Returns
+    -------
+    Table
+
+    See Also
+    --------
+    load_table : Real tables.
+    """
     from scipy import sparse
 
     rng = np.random.default_rng(0)

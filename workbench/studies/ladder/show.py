@@ -84,6 +84,16 @@ def answer(report: Report, run: Climb) -> None:
         report.note(f"Peers left out of this run: {', '.join(skipped)}. The peers parameter adds them.")
 
 
+def record(report: Report, run: Climb) -> None:
+    """The values that open parameters took, and the versions of the peers from R."""
+    sizes = {name: getattr(run.size, name) for name in ("n_trees", "n_burn", "n_draws", "repeats")}
+    sizes |= {"rows": run.size.rows, "features": run.problem.X.shape[1]}
+    sizes |= {"threads": run.settings.threads} if "threads" in report.results.parameters else {}
+    peers = [name for name in run.ladder.peers if name in run.peers]
+    report.resolved(**sizes, peers=peers)
+    report.used(r_packages=[name for name in peers if name in ("dbarts", "BART")])
+
+
 def times(report: Report, run: Climb) -> None:
     records = run.results.to_json(run.rungs[0])
     noisy = run.problem.f_test + np.random.default_rng(0).standard_normal(len(run.problem.f_test))

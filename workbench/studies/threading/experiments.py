@@ -72,11 +72,12 @@ class Study:
         if self.trees[0] < 1:
             raise ValueError(f"trees must each be at least 1, not {self.trees[0]}.")
         self.own = load_own_model(model, data, MOST_OWN_ROWS, file_options)
+        self.names = [data] if data else list(tables or self.scale.tables)
         if self.own:
             whole, self.tables = self.own.forest.n_trees, [self.own.table]
             self.trees = sorted({min(count, whole) for count in trees or [*self.trees, whole]})
         else:
-            self.tables = [_table(name, target) for name in ([data] if data else tables or self.scale.tables)]
+            self.tables = [_table(name, target) for name in self.names]
         self.contenders = load_contenders(contenders, needs="predictor")
 
     def grid(self) -> Rows:

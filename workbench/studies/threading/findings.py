@@ -5,6 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from workbench.charts import reference_line
 from workbench.studies.batch_sizes import doubts
 from workbench.studies.colors import series_color
 from workbench.studies.threading.experiments import BACKENDS, DEFAULT, KERNELS, ONE, Rows
@@ -28,7 +29,7 @@ def lines(rows: Rows, x: str, y: str, title: str, width: int) -> alt.LayerChart:
     layers = [base.mark_line(point=alt.OverlayMarkDef(size=25)).encode(alt.Y(f"{y}:Q", title=title))]
     if f"{y}_low" in data:
         layers.append(base.mark_area(opacity=0.12).encode(alt.Y(f"{y}_low:Q", title=title), y2=f"{y}_high:Q"))
-    layers.insert(0, alt.Chart().mark_rule(strokeDash=[4, 4], color="gray").encode(y=alt.datum(1)))
+    layers.insert(0, reference_line(y=1))
     return alt.LayerChart(data=data, layer=layers).properties(width=width, height=170)
 
 
@@ -86,8 +87,8 @@ def _pick(cases: list[dict[str, dict[str, Any]]], n_jobs: int) -> str:
     """The first back end that no other clearly beats in any case; the pool, being the default, is first."""
     if not all(cases) or any(row["doubt"] for rows in cases for row in rows.values()):
         return ""
-    if all(row["speedup_high"] < CLEAR_GAIN for rows in cases for row in rows.values()):
-        return f"Use none of them here: {n_jobs} threads gain nothing over one."
+    if not any(row["speedup"] > CLEAR_GAIN and row["speedup_low"] > 1 for c in cases for row in c.values()):
+        return f"Use none of them here: {n_jobs} threads show no clear gain over one."
 
     def beats(rival: dict[str, Any], row: dict[str, Any]) -> bool:
         return rival["speedup"] > CLEAR_GAIN * row["speedup"] and rival["speedup_low"] > row["speedup_high"]
