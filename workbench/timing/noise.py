@@ -27,6 +27,8 @@ class Sample:
 class LoadWatch:
     """Marks the samples of each stretch of time in which other programs left no core to spare."""
 
+    _most_used: float
+
     def __init__(self) -> None:
         self._open()
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import workbench
 from forest_kernels.cores import count_threads
+from workbench import bart
 from workbench.cache import digest
 from workbench.peers.contenders import load_contenders
 from workbench.proofs import CASES
@@ -83,7 +83,7 @@ def climb(
         entries.append(_proved(entry, rung.trees, ladder, size))
         sweeps[label] = short.n_burn + short.n_draws
         for_memory[label] = (sampler, replace(settings, n_burn=0, n_draws=1))
-    production = partial(estimator_sampler, getattr(workbench, ladder.estimator))
+    production = partial(estimator_sampler, getattr(bart, ladder.estimator))
     entries.append(sampler_entry(PRODUCTION, production, problem, settings, fresh=False, **here))
     for_memory[PRODUCTION] = (production, settings)
     for outsider in outsiders:
