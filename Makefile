@@ -37,12 +37,15 @@ reports: setup
 publish: .venv/peers
 	$(BIN)/forest-workbench run-all --scale standard --out reports/published --resume
 
-# The README's picture: the start of the fit report, set in two columns.
+# The README's picture: the fit report's answer, above three of its charts.
+picture: STYLE := main{max-width:none;padding:1.5rem;display:grid;grid-template-columns:repeat(3,1fr);gap:0 1.5rem} \
+	header{grid-column:1/-1} figure svg{min-width:0;max-height:400px} \
+	main>:not(header,figure:nth-of-type(1),figure:nth-of-type(4),figure:nth-of-type(5)),figure>a{display:none}
 picture:
 	mkdir -p reports/runs
-	sed 's|</style>|main{max-width:none;height:100vh;padding:2rem;columns:2;column-gap:3rem;column-fill:auto}nav,figure>a{display:none}html{overflow:hidden}&|' \
-		$(REPORT) > reports/runs/picture.html
-	chromium --headless --no-sandbox --hide-scrollbars --window-size=1500,900 --screenshot=docs/fit-report.png reports/runs/picture.html
+	sed 's|</style>|$(STYLE)&|' $(REPORT) > reports/runs/picture.html
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=1400,680 \
+		--screenshot=docs/fit-report.png reports/runs/picture.html
 
 bench: .venv/peers
 	$(BIN)/python -m workbench.bench $(SUITES) --out $(OUT)
