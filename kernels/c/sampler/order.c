@@ -13,6 +13,7 @@ enum {
     SAMPLE = 32,     // rows from which a spread is judged
     BUCKETS = 64,    // into which rows are sorted along a line, half of them on each side of the middle
     MAX_LEVELS = 60,
+    SHARED_LEVEL = 6,  // the parts from so many halvings are shared among threads
     STRIPE_WORDS = 8,  // dealt to each shard in turn, so that all have a part of every leaf
 };
 
@@ -22,9 +23,15 @@ typedef struct {
 } Line;
 
 typedef struct {
+    int first, n_rows;
+} Part;
+
+typedef struct {
     Line line[MAX_LINES];
     int n_lines;
-    int32_t *spare;
+    Part part[1 << SHARED_LEVEL];
+    int n_parts, n_threads;
+    int32_t *sorted, *spare;
     uint8_t *bucket;  // scratch, like `spare` for each row
 } Map;
 
@@ -101,7 +108,8 @@ static Spread widest_spread(const Map *map, const int32_t *rows, int n_rows) {
 static int sort_along(const Map *map, Spread along, int32_t *rows, int n_rows) {
     const FwFeature feature = *along.line->feature;
     const float *position = along.line->position, scale = BUCKETS / 4 / along.spread;
-    uint8_t *bucket = map->bucket;
+    uint8_t *bucket = map->bucket + (rows - map->sorted);
+    int32_t *spare = map->spare + (rows - map->sorted);
     int start[BUCKETS + 1] = {0};
     for (int i = 0; i < n_rows; i++) {
         float exact = (position[bin_at(&feature, rows[i])] - along.middle) * scale + BUCKETS / 2;
@@ -114,22 +122,34 @@ static int sort_along(const Map *map, Spread along, int32_t *rows, int n_rows) {
         start[b + 1] += start[b];
     int n_low = start[BUCKETS / 2];
     for (int i = 0; i < n_rows; i++)
-        map->spare[start[bucket[i]]++] = rows[i];
-    memcpy(rows, map->spare, n_rows * sizeof *rows);
+        spare[start[bucket[i]]++] = rows[i];
+    memcpy(rows, spare, n_rows * sizeof *rows);
     return n_low;
 }
 
-// `rows` begins a word, and so does each part.
-static void sort_rows(const Map *map, int32_t *rows, int n_rows, int level) {
-    if (n_rows <= 64 || level == MAX_LEVELS)
+// The part begins a word, and so do its halves. Those at `last_level` are only listed.
+static void sort_rows(Map *map, Part part, int level, int last_level) {
+    if (part.n_rows <= 64 || level == MAX_LEVELS)
         return;
-    Spread widest = widest_spread(map, rows, n_rows);
+    if (level == last_level) {
+        map->part[map->n_parts++] = part;
+        return;
+    }
+    int32_t *rows = map->sorted + part.first;
+    Spread widest = widest_spread(map, rows, part.n_rows);
     if (!widest.line)
         return;
-    int n_words = (int)((sort_along(map, widest, rows, n_rows) + 32u) / 64), most = (n_rows - 1) / 64;
+    int n_words = (int)((sort_along(map, widest, rows, part.n_rows) + 32u) / 64);
+    int most = (part.n_rows - 1) / 64;
     int n_low = 64 * (n_words < 1 ? 1 : n_words > most ? most : n_words);
-    sort_rows(map, rows, n_low, level + 1);
-    sort_rows(map, rows + n_low, n_rows - n_low, level + 1);
+    sort_rows(map, (Part){part.first, n_low}, level + 1, last_level);
+    sort_rows(map, (Part){part.first + n_low, part.n_rows - n_low}, level + 1, last_level);
+}
+
+static void sort_share(void *context, int thread) {
+    Map *map = context;
+    for (int i = thread; i < map->n_parts; i += map->n_threads)
+        sort_rows(map, map->part[i], SHARED_LEVEL, MAX_LEVELS);
 }
 
 // Gives the sorted rows their places, a stripe to each shard in turn.
@@ -149,12 +169,17 @@ static void choose_places(FwChain *chain, int32_t *place) {
     size_t n_floats = n_features + (size_t)MAX_LINES * chain->max_bins;
     int32_t *sorted = take_scratch(chain, n_rows * (sizeof(int32_t) + 1) + n_floats * sizeof(float));
     float *busy = memset(sorted + n_rows, 0, n_floats * sizeof(float));
-    Map map = {.spare = place, .bucket = (uint8_t *)(busy + n_floats)};
+    Shards *shards = &chain->residual.shards;
+    Map map = {.n_threads = shards->n_threads,
+               .sorted = sorted,
+               .spare = place,
+               .bucket = (uint8_t *)(busy + n_floats)};
     draw_lines(chain, &map, busy, busy + n_features);
     for (size_t row = 0; row < n_rows; row++)
         sorted[row] = (int32_t)row;
-    sort_rows(&map, sorted, (int)n_rows, 0);
-    deal(&chain->residual.shards, sorted, place);
+    sort_rows(&map, (Part){0, (int)n_rows}, 0, SHARED_LEVEL);
+    team_run(&shards->team, sort_share, &map, map.n_threads);
+    deal(shards, sorted, place);
 }
 
 void order_write(const FwChain *chain, const double *by_row, double *by_place) {
@@ -176,9 +201,7 @@ static void move_numbers(FwChain *chain, const int32_t *old_place, double *numbe
     order_write(chain, by_row, numbers);
 }
 
-static void move_bins(FwChain *chain, const FwFeature *given, FwFeature *own) {
-    if (own->bins == given->bins)
-        own->bins = arena_take(&chain->arena, (size_t)chain->residual.shards.n_words * 64 << given->is_wide);
+static void move_column(const FwChain *chain, const FwFeature *given, const FwFeature *own) {
     const int32_t *place = chain->place;
     const void *from = given->bins;
     void *to = (void *)own->bins;
@@ -189,6 +212,22 @@ static void move_bins(FwChain *chain, const FwFeature *given, FwFeature *own) {
     else
         for (int row = 0; row < n_rows; row++)
             ((uint8_t *)to)[place[row]] = ((const uint8_t *)from)[row];
+}
+
+static void move_share(void *context, int thread) {
+    const FwChain *chain = context;
+    for (int j = thread; j < chain->model.n_features; j += chain->residual.shards.n_threads)
+        move_column(chain, &chain->given[j], &chain->feature[j]);
+}
+
+static void move_bins(FwChain *chain) {
+    Shards *shards = &chain->residual.shards;
+    for (int j = 0; j < chain->model.n_features; j++) {
+        FwFeature *own = &chain->feature[j];
+        if (own->bins == chain->given[j].bins)
+            own->bins = arena_take(&chain->arena, (size_t)shards->n_words * 64 << own->is_wide);
+    }
+    team_run(&shards->team, move_share, chain, shards->n_threads);
 }
 
 void order_rows(FwChain *chain) {
@@ -204,8 +243,7 @@ void order_rows(FwChain *chain) {
     if (residual->is_weighted)
         move_numbers(chain, old_place, residual->weights.exact);
     residual_round_weights(residual);
-    for (int j = 0; j < chain->model.n_features; j++)
-        move_bins(chain, &chain->given[j], &chain->feature[j]);
+    move_bins(chain);
     EACH_TREE(tree, chain) {
         if (is_leaf(tree->node))
             continue;

@@ -78,6 +78,35 @@ void residual_flush(Residual *r) {
         make_pass(r, NULL, 0);
 }
 
+// One figure of each shard's fixed-point residuals.
+typedef struct {
+    const Residual *residual;
+    double found[MAX_SHARDS];
+} Survey;
+
+static void find_peak(void *context, int shard) {
+    Survey *survey = context;
+    const Residual *r = survey->residual;
+    size_t first = first_word(&r->shards, shard), end = first_word(&r->shards, shard + 1);
+    survey->found[shard] = r->passes->peak(r->fixed + 64 * first, (int)(end - first));
+}
+
+static void find_squares(void *context, int shard) {
+    Survey *survey = context;
+    const Residual *r = survey->residual;
+    size_t first = first_word(&r->shards, shard), end = first_word(&r->shards, shard + 1);
+    const double *weight = r->is_weighted ? r->weights.exact + 64 * first : NULL;
+    survey->found[shard] = r->passes->sum_squares(r->fixed + 64 * first, weight, (int)(end - first));
+}
+
+static void tighten_bound(Residual *r) {
+    Survey survey = {.residual = r};
+    shards_run(&r->shards, find_peak, &survey);
+    r->bound = 0;
+    for (int shard = 0; shard < r->shards.n_shards; shard++)
+        r->bound = fmax(r->bound, survey.found[shard]);
+}
+
 static void widen(Residual *r) {
     for (int i = 0; i < r->shards.n_rows; i++)
         r->wide[i] = r->step * r->fixed[i] + (r->response[i] - on_step(r->response[i], r->step));
@@ -87,7 +116,7 @@ static void widen(Residual *r) {
 // Widens the residuals if a change of this many steps could take one past the fixed point's limit.
 static void make_room(Residual *r, double steps) {
     residual_flush(r);
-    r->bound = r->passes->peak(r->fixed, r->shards.n_words);
+    tighten_bound(r);
     if (!(r->bound + fabs(steps) < FIXED_LIMIT))
         widen(r);
 }
@@ -122,7 +151,7 @@ static double settle(Residual *r) {
     residual_flush(r);
     if (!r->step)
         return r->passes->widest_gap(r->wide, NULL, r->shards.n_words);
-    r->bound = r->passes->peak(r->fixed, r->shards.n_words);
+    tighten_bound(r);
     return r->step * r->bound;
 }
 
@@ -173,7 +202,7 @@ void residual_load(Residual *r, double step) {
     r->is_stale = false;
     if (step) {
         r->passes->to_fixed(r->response, r->fit, step, r->shards.n_rows, r->fixed);
-        r->bound = r->passes->peak(r->fixed, r->shards.n_words);
+        tighten_bound(r);
     } else {
         for (int i = 0; i < r->shards.n_rows; i++)
             r->wide[i] = r->response[i] - r->fit[i];
@@ -207,10 +236,15 @@ void residual_measure(Residual *r, Rows **sets, int n_sets) {
 
 double residual_sum_squares(Residual *r) {
     settle(r);
-    const double *weight = r->is_weighted ? r->weights.exact : NULL;
-    if (r->step)
-        return r->step * r->step * r->passes->sum_squares(r->fixed, weight, r->shards.n_words);
     double sum = 0;
+    if (r->step) {
+        Survey survey = {.residual = r};
+        shards_run(&r->shards, find_squares, &survey);
+        for (int shard = 0; shard < r->shards.n_shards; shard++)
+            sum += survey.found[shard];
+        return r->step * r->step * sum;
+    }
+    const double *weight = r->is_weighted ? r->weights.exact : NULL;
     for (int i = 0; i < r->shards.n_rows; i++)
         sum += r->wide[i] * r->wide[i] * (weight ? weight[i] : 1);
     return sum;
