@@ -81,7 +81,7 @@ FW_INLINE vu8 bytes_of_bits(uint64_t bits, int k) {
 #if defined(FW_ISA_PORTABLE)
     vu8 spread = (vu8)(vu64){(bits >> 16 * k & 255) * EVERY_BYTE, (bits >> (16 * k + 8) & 255) * EVERY_BYTE};
 #else
-    vu64 index;
+    vu64 index = {0};
     for (int i = 0; i < LANES64; i++)
         index[i] = (k * LANES64 + i) * EVERY_BYTE;
     vu8 spread = look_up((vu8)((vu64){0} + bits), (vu8)index);
