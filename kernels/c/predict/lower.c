@@ -3,14 +3,38 @@
 
 #include "keys.h"
 
-// Lists a shape's nodes breadth first, which puts siblings side by side.
-static void order_levels(const FwForest *f, int64_t shape, uint32_t *order) {
-    uint32_t root = (uint32_t)f->start[shape], *end = order;
-    for (*end++ = root; order < end; order++) {
-        if (f->feature[*order] < 0)
-            continue;
-        *end++ = root + f->left[*order];
-        *end++ = root + f->right[*order];
+enum { HOT_NODES = 256 };  // of a tree: those that most rows pass
+
+// A node's place in the walk's order.
+typedef struct {
+    uint32_t node, left, depth;  // the second is the place of its left child
+} Place;
+
+static void place_children(const FwForest *f, uint32_t root, Place *places, uint32_t i, uint32_t *end) {
+    uint32_t node = places[i].node, depth = places[i].depth + 1;
+    if (f->feature[node] < 0)
+        return;
+    places[i].left = *end;
+    places[(*end)++] = (Place){root + f->left[node], 0, depth};
+    places[(*end)++] = (Place){root + f->right[node], 0, depth};
+}
+
+// Siblings are side by side. The hot nodes go breadth first, and the others depth first, so that a step often
+// stays within a line of the cache. `waiting` is room for a stack.
+static void place_nodes(const FwForest *f, int64_t shape, Place *places, uint32_t *waiting) {
+    uint32_t root = (uint32_t)f->start[shape], n_nodes = (uint32_t)f->start[shape + 1] - root;
+    uint32_t n_hot = n_nodes > UINT16_MAX ? n_nodes : HOT_NODES;  // or a child could be too far away
+    uint32_t i = 0, end = 1, n_waiting = 0;
+    places[0] = (Place){root, 0, 0};
+    for (; i < end && i < n_hot; i++)
+        place_children(f, root, places, i, &end);
+    for (uint32_t seen = i;;) {
+        for (uint32_t fresh = end; fresh > seen;)
+            waiting[n_waiting++] = --fresh;
+        if (!n_waiting)
+            return;
+        seen = end;
+        place_children(f, root, places, waiting[--n_waiting], &end);
     }
 }
 
@@ -34,26 +58,26 @@ static WideNode lower_node(const FwPredictor *p, uint32_t node, uint64_t to_left
 int lower_nodes(FwPredictor *p, const uint32_t *node_test) {
     const FwForest *f = &p->forest;
     int64_t largest = largest_shape(f);
-    // Breadth first, a child is no further from its parent than the shape has leaves.
+    // A large shape goes breadth first, where a child is no further from its parent than there are leaves.
     p->wide = (f->double_input && p->plan.comparison != FW_QUANTIZED) || largest / 2 >= UINT16_MAX ||
               p->n_lanes > UINT16_MAX / WAYS;
-    uint32_t *order = malloc(largest * sizeof *order);
+    Place *places = malloc(largest * (sizeof *places + sizeof(uint32_t)));
     p->nodes = malloc(count_nodes(f) * (p->wide ? sizeof(WideNode) : sizeof(NarrowNode)));
     p->node_flags = calloc(count_nodes(f), 1);
-    if (!order || !p->nodes || !p->node_flags)
-        return free(order), FW_NO_MEMORY;
+    if (!places || !p->nodes || !p->node_flags)
+        return free(places), FW_NO_MEMORY;
     double depths = 0;
     for (int64_t shape = 0; shape < f->n_shapes; shape++) {
-        order_levels(f, shape, order);
-        int64_t root = f->start[shape], n_nodes = f->start[shape + 1] - root, depth = 0;
-        for (int64_t i = 0, left = 1, next_level = 1; i < n_nodes; i++) {
-            if (i == next_level)
-                depth++, next_level = left;
-            WideNode node = {(uint64_t)f->left[order[i]], 0};
-            if (f->feature[order[i]] >= 0) {
-                node = lower_node(p, order[i], left - i, node_test);
-                p->node_flags[root + i] = f->flags[order[i]];
-                left += 2;
+        place_nodes(f, shape, places, (uint32_t *)(places + largest));
+        int64_t root = f->start[shape], n_nodes = f->start[shape + 1] - root;
+        uint32_t depth = 0;
+        for (int64_t i = 0; i < n_nodes; i++) {
+            Place place = places[i];
+            depth = place.depth > depth ? place.depth : depth;
+            WideNode node = {(uint64_t)f->left[place.node], 0};
+            if (f->feature[place.node] >= 0) {
+                node = lower_node(p, place.node, place.left - i, node_test);
+                p->node_flags[root + i] = f->flags[place.node];
             }
             if (p->wide)
                 ((WideNode *)p->nodes)[root + i] = node;
@@ -63,7 +87,7 @@ int lower_nodes(FwPredictor *p, const uint32_t *node_test) {
         depths += fmin(depth, 1.5 * log2((n_nodes + 1) / 2));
     }
     p->usual_depth = (int)lround(depths / f->n_shapes);
-    return free(order), FW_OK;
+    return free(places), FW_OK;
 }
 
 // A tree that is small or nearly complete is filled out with splits that change nothing.
@@ -123,7 +147,7 @@ static size_t split_room(const Tree *tree) {
 
 int lower_splits(FwPredictor *p, const uint32_t *node_test) {
     const FwForest *f = &p->forest;
-    size_t n_leaves = 0, n_splits = SHUFFLE_ENTRIES;  // the sweep looks this far past a tree
+    size_t n_leaves = 0, n_splits = 2 * SHUFFLE_ENTRIES;  // the sweep looks this far past a tree
     if (!(p->swept = malloc(f->n_trees * sizeof *p->swept)))
         return FW_NO_MEMORY;
     for (int64_t t = 0; t < f->n_trees; t++) {
