@@ -17,9 +17,6 @@ UNFINISHED = (
     "workbench.bart.models",
     "workbench.bart.regressor",
     "workbench.bart.survival",
-    "workbench.forest",
-    "workbench.peers.scoring",
-    "workbench.workloads.models",
 )
 
 

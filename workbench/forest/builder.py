@@ -32,9 +32,29 @@ class _Node:
 class ForestBuilder:
     """Make leaves, join them by splits, hand each root to `add_tree`, and then `build`.
 
-    `features` is a number of columns or their names; `categories` gives the labels of those that have
-    them. Inputs are rounded to `input_dtype`, and scores are summed in `sum_dtype`, starting at `base`
-    (one number, or one for each output). `average` divides the sum by the number of trees per output.
+    Parameters
+    ----------
+    features : int or list of str
+        The number of columns, or their names.
+    categories : dict, optional
+        The labels of each column that has them.
+    base : float, or one for each output
+        Where the sum starts.
+    link : str
+        Turns the sum into a prediction, such as "exp", "sigmoid" or "softmax".
+    classes : list, optional
+        A classifier's labels.
+    average : bool
+        Divide the sum by the number of trees for each output.
+    input_dtype, sum_dtype : {"float64", "float32"}
+        Inputs are rounded to the first, and scores are summed in the second.
+
+    Examples
+    --------
+    >>> builder = ForestBuilder(["area"], base=100)
+    >>> builder.add_tree(builder.split("area", 50, builder.leaf(-20), builder.leaf(30)))
+    >>> builder.build().predict({"area": 72})
+    array([130.])
     """
 
     def __init__(
@@ -74,7 +94,19 @@ class ForestBuilder:
         self._outputs: list[int] = []
 
     def leaf(self, value: float | Sequence[float], *, count: float | None = None) -> int:
-        """A leaf with one value, or with one for each of several outputs. `count` is its training rows."""
+        """Make a leaf.
+
+        Parameters
+        ----------
+        value : float, or one for each of several outputs
+        count : float, optional
+            Its training rows, for `Forest.predict_contributions` and the layout of exported C.
+
+        Returns
+        -------
+        int
+            The node, to be used once: as a child, or as a root.
+        """
         values = np.array(value, np.float64, ndmin=1)
         require(values.ndim == 1 and values.size, "value must be a number or a list of numbers")
         require(not np.isnan(values).any(), "value must not be NaN")
@@ -90,7 +122,24 @@ class ForestBuilder:
         missing: Side = "right",
         strict: bool = False,
     ) -> int:
-        """A node at which x <= threshold goes left, or x < threshold if `strict`."""
+        """Make a node at which x <= threshold goes left.
+
+        Parameters
+        ----------
+        feature : int or str
+        threshold : float
+        left, right : int
+            Nodes from this builder.
+        missing : {"right", "left"}
+            Where a missing value goes.
+        strict : bool
+            Send only x < threshold left.
+
+        Returns
+        -------
+        int
+            The node, to be used once: as a child, or as a root.
+        """
         require(not np.isnan(threshold), "threshold must not be NaN")
         require(not strict or threshold > -np.inf, "no value is below a strict threshold of -inf")
         cut = math.nextafter(threshold, -math.inf) if strict else threshold
@@ -99,7 +148,23 @@ class ForestBuilder:
     def category_split(
         self, feature: int | str, members: Iterable[Label], left: int, right: int, *, missing: Side = "right"
     ) -> int:
-        """A node at which `members` go left: labels if the column has them, else whole-number codes."""
+        """Make a node at which some categories go left.
+
+        Parameters
+        ----------
+        feature : int or str
+        members : iterable
+            Those that go left: labels if the column has them, else whole-number codes.
+        left, right : int
+            Nodes from this builder.
+        missing : {"right", "left"}
+            Where a missing value goes.
+
+        Returns
+        -------
+        int
+            The node, to be used once: as a child, or as a root.
+        """
         i = self._position(feature)
         labels = self._columns[i].labels
         codes: list[Any] = list(members)
@@ -112,7 +177,15 @@ class ForestBuilder:
         return node
 
     def add_tree(self, root: int, *, output: int = 0) -> None:
-        """Add the tree under `root` to the sum. Its leaves add to the outputs from `output` on."""
+        """Add a tree to the sum.
+
+        Parameters
+        ----------
+        root : int
+            A node from this builder.
+        output : int
+            The first output that its leaves add to.
+        """
         require(isinstance(output, Integral) and output >= 0, f"output must be 0 or more, not {output!r}")
         require_within_limit("outputs", output + 1)
         self._use(root)
@@ -120,6 +193,7 @@ class ForestBuilder:
         self._outputs.append(output)
 
     def build(self) -> Forest:
+        """The `Forest` of the trees added so far. Every node must be in one of them."""
         require(self._roots, "there are no trees: call add_tree")
         require(not self._unused, f"node {min(self._unused, default=0)} is in no tree")
         nodes = self._laid_out()

@@ -79,26 +79,67 @@ class Choice:
 class Forest:
     """A sum of trees, or a posterior sample of such sums.
 
-    A raw score starts at `base`, adds one leaf of each tree in tree order, in the dtype of `values`,
-    and is then divided by `divisor`. A forest with several draws predicts as its `mean()`.
+    Get one from `Forest.from_model`, `Forest.load`, `ForestBuilder` or a BART model's `forest_`. A raw score
+    starts at `base`, adds one leaf of each tree in tree order, in the dtype of `values`, and is then divided
+    by `divisor`. A forest with several draws predicts as its `mean()`.
+
+    Attributes
+    ----------
+    shapes : Shapes
+        The splits. `nodes()` gives them as a table.
+    tree_shape : int32 array (draws, trees)
+        Each tree's shape.
+    tree_output : int32 array (trees,)
+        The first of the `width` outputs that a tree adds to.
+    values : float32 or float64 array (leaves, width)
+        By draw, then tree, then leaf number.
+    base : array (outputs,)
+        In the dtype of `values`.
+    columns : tuple of Column
+        Each feature's name, kind and labels.
+    divisor : float
+    link : Link
+        Turns raw scores into predictions.
+    rules : InputRules
+        How the source library reads a value.
+    classes : tuple or None
+        A classifier's labels.
+    source : str
+        What made the forest, in words.
+    choice : Choice
+        How a class is picked.
+    leaf_ids : int32 array (leaves,) or None
+        The library's numbers, if they are not the shapes'.
+    round_start : int32 array (rounds + 1,) or None
+        Each round's first tree. Later trees are a bias.
+
+    See Also
+    --------
+    workbench.accelerate : Keeps a model's own methods, and looks inside pipelines.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> forest = Forest.from_model(DecisionTreeRegressor().fit([[0], [1]], [5, 7]))
+    >>> forest.save("steps.forest")
+    >>> Forest.load("steps.forest").predict([[0.2], [0.9]])
+    array([5., 7.])
     """
 
     shapes: Shapes
-    tree_shape: np.ndarray  # int32 (draws, trees)
-    tree_output: np.ndarray  # int32 (trees,): the first of the `width` outputs that a tree adds to
-    values: np.ndarray  # float32 or float64 (leaves, width): by draw, then tree, then leaf number
-    base: np.ndarray  # (outputs,), in the dtype of values
+    tree_shape: np.ndarray
+    tree_output: np.ndarray
+    values: np.ndarray
+    base: np.ndarray
     columns: tuple[Column, ...]
     divisor: float = 1.0
     link: Link = field(default_factory=Link)
     rules: InputRules = field(default_factory=InputRules)
     classes: tuple[Label, ...] | None = None
-    source: str = ""  # what made the forest, in words
+    source: str = ""
     choice: Choice = field(default_factory=Choice)
-    leaf_ids: np.ndarray | None = None  # int32 (leaves,): the library's numbers, if they are not the shapes'
-    round_start: np.ndarray | None = (
-        None  # int32 (rounds + 1,): each round's first tree; later trees are a bias
-    )
+    leaf_ids: np.ndarray | None = None
+    round_start: np.ndarray | None = None
 
     @property
     def n_draws(self) -> int:
@@ -169,6 +210,10 @@ class Forest:
         allow_newer : bool
             Accept a newer release's model even if the predictions differ, with a warning.
 
+        Returns
+        -------
+        Forest
+
         Examples
         --------
         >>> from sklearn.tree import DecisionTreeRegressor
@@ -189,16 +234,31 @@ class Forest:
     ) -> Forest:
         """Read XGBoost JSON or UBJSON, LightGBM text, CatBoost JSON, a saved forest or a BART model's mean.
 
-        The options are those of `from_model`. An XGBoost file predicts as a `Booster`, with every round.
-        A file from a release newer than any tested loads with a warning if it has no unknown field;
-        `allow_newer` silences that.
+        Parameters
+        ----------
+        path : str or path
+            The format is told from the contents, and its library need not be installed.
+        missing, best_iteration : optional
+            XGBoost only, as for `from_model`. By default a file predicts as a `Booster`, with every round.
+        allow_newer : bool
+            Silence the warning about a file from a release newer than any tested.
+
+        Returns
+        -------
+        Forest
         """
         from workbench.forest.importers import ImportOptions, import_file
 
         return import_file(path, ImportOptions(missing, best_iteration, allow_newer))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the forest in our own format. An existing file is replaced only by a complete one."""
+        """Write the forest in our own format, for `Forest.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced only by a complete one.
+        """
         from workbench.forest.archive import write_archive
 
         write_archive(path, {"kind": "forest"}, {"forest": self}, {})
@@ -228,7 +288,33 @@ class Forest:
         n_jobs: int | None = None,
         **more: Any,
     ) -> Predictor:
-        """A predictor with the same `predict` methods, on the engine, comparison and threads given."""
+        """A predictor with the same `predict` methods, on the engine, comparison and threads given.
+
+        Parameters
+        ----------
+        engine : {"c", "numba", "generated"}
+            The built-in kernels, their short twin in numba, or exported C that is compiled and loaded.
+        thresholds : {"auto", "float", "quantized", "flint"}
+            Compare floats, ranks among the model's thresholds, or floats' bits. The answers are the same.
+        threads : {"pool", "stealing", "openmp"}
+        n_jobs : int, optional
+            Threads. By default every usable core, within OMP_NUM_THREADS; -2 is all but one.
+        **more
+            `kernel` ("auto", "sweep" or "walk"), `force_threads` to share out even a small call, and for
+            "generated" the options of `export_c`.
+
+        Returns
+        -------
+        Predictor
+            Its `plan` says what was chosen.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> forest = Forest.from_model(DecisionTreeRegressor().fit([[0], [1]], [5, 7]))
+        >>> forest.compile(n_jobs=1).predict([[0.9]])
+        array([7.])
+        """
         from workbench.forest.predictor import Predictor
 
         options: dict[str, Any] = {"engine": engine, "thresholds": thresholds, "threads": threads, **more}
@@ -239,23 +325,66 @@ class Forest:
         return self.compile()
 
     def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
-        """Values or probabilities: (rows,) for one output or two classes, else (rows, outputs).
+        """Values or probabilities, as the source library gives them.
 
-        `base_margin`, of shape (rows,) or (rows, outputs), is where each row's raw score starts, in place
-        of `base`: XGBoost's `base_margin`, LightGBM's `init_score` or CatBoost's `baseline`.
+        Parameters
+        ----------
+        X : array, DataFrame, sparse matrix, list of dicts, or one row as a dict or a Series
+            Columns are matched by name if the model has names. NaN and None are missing.
+        base_margin : array (rows,) or (rows, outputs), optional
+            Where each row's raw score starts, in place of `base`: XGBoost's `base_margin`, LightGBM's
+            `init_score` or CatBoost's `baseline`.
+
+        Returns
+        -------
+        array (rows,) or (rows, outputs)
+            Two classes give (rows,), the second's probability.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> model = DecisionTreeRegressor().fit(pd.DataFrame({"age": [20, 60]}), [5, 7])
+        >>> Forest.from_model(model).predict({"age": 55})
+        array([7.])
         """
         return self._predictor.predict(X, base_margin=base_margin)
 
     def predict_raw(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
-        """Scores before the link."""
+        """Scores before the link, such as log odds.
+
+        Parameters
+        ----------
+        X, base_margin
+            As for `predict`.
+
+        Returns
+        -------
+        array (rows,) or (rows, outputs)
+        """
         return self._predictor.predict_raw(X, base_margin=base_margin)
 
     def predict_class(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
-        """Labels: (rows,), or (rows, targets) for a classifier of several targets."""
+        """A classifier's labels, with ties broken as in its library.
+
+        Parameters
+        ----------
+        X, base_margin
+            As for `predict`.
+
+        Returns
+        -------
+        array (rows,), or (rows, targets) for several targets
+        """
         return self._predictor.predict_class(X, base_margin=base_margin)
 
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
         """A classifier's probabilities, as its library gives them.
+
+        Parameters
+        ----------
+        X, base_margin
+            As for `predict`.
 
         Returns
         -------
@@ -274,6 +403,11 @@ class Forest:
 
     def predict_leaves(self, X: Any) -> np.ndarray:
         """The leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
 
         Returns
         -------
@@ -311,8 +445,8 @@ class Forest:
 
         Parameters
         ----------
-        X : array, DataFrame, sparse matrix or dict
-            Rows, as `predict` takes them.
+        X
+            As for `predict`.
         background : optional
             Rows to compare with, in place of the training rows that the model counted at each node.
             A forest without counts needs them.
@@ -345,6 +479,15 @@ class Forest:
         `num_iteration`, and CatBoost with `ntree_start` and `ntree_end`. `rounds(0, n)` is stage `n` of
         scikit-learn's `staged_predict`. A random forest's rounds are its trees, and it averages those kept.
 
+        Parameters
+        ----------
+        start, stop : int
+            With 0 <= start < stop <= `n_rounds`.
+
+        Returns
+        -------
+        Forest
+
         Examples
         --------
         >>> from sklearn.ensemble import GradientBoostingRegressor
@@ -357,7 +500,21 @@ class Forest:
         return take_rounds(self, start, stop)
 
     def export_c(self, path: str | PathLike[str], name: str = "model", **options: Any) -> Any:
-        """Write the forest as one C file; `workbench.codegen.export_c` lists the options."""
+        """Write the forest as one C file, whose head says how to call it.
+
+        Parameters
+        ----------
+        path : str or path
+        name : str
+            The C identifier that begins every symbol, as in `model_predict`.
+        **options
+            Those of `workbench.codegen.export_c`, such as `layout`, `thresholds` and `header`.
+
+        Returns
+        -------
+        Options
+            Those that were used.
+        """
         from workbench.codegen import export_c
 
         return export_c(self.mean().check(), path, name=name, **options)

@@ -77,9 +77,28 @@ _Builder = Callable[[_Source], Predict | Built]
 def scoring_peers(
     model: Any, threads: int = 1, build_timeout: float = 600, only: Iterable[str] | None = None
 ) -> list[Scorer]:
-    """The model's own library, then every peer that reads such models, or those named in `only`.
+    """The model's own library, and then the peers that read such models.
 
-    Each returns what `Forest.predict` does. A peer whose answers are off is timed and marked inexact.
+    Parameters
+    ----------
+    model : a fitted XGBoost, LightGBM, CatBoost or scikit-learn model
+    threads : int
+    build_timeout : float
+        Seconds allowed to a peer that compiles the model. Builds are cached.
+    only : list of str, optional
+        From "oneDAL", "ONNX Runtime", "lignum", "lignum compiled", "lleaves" and "TL2cgen". By default, all.
+
+    Returns
+    -------
+    list of Scorer
+        Each predicts as `Forest.predict` does. One whose answers are off is timed and marked inexact.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> model = DecisionTreeRegressor().fit([[0], [1]], [5, 7])
+    >>> [peer.name for peer in scoring_peers(model, only=["oneDAL"])]
+    ['scikit-learn', 'oneDAL']
     """
     source = _Source(model, threads, build_timeout)
     if source.library not in LIBRARY_NAMES:

@@ -14,7 +14,24 @@ T = TypeVar("T")
 
 
 def reference_model(name: str, tiny: bool = False) -> tuple[Any, np.ndarray]:
-    """A fitted model and 65,536 unseen float32 rows; `tiny` gives a few small trees and 1,024 rows."""
+    """One of the models on which the scoring targets are set. It is trained once, and then cached.
+
+    Parameters
+    ----------
+    name : {"xgb", "lgb31", "lgb255", "rf"}
+    tiny : bool
+        A few small trees and 1,024 rows, for tests.
+
+    Returns
+    -------
+    model : the library's fitted model
+    X : float32 array (65536, 28)
+        Rows that it has not seen.
+
+    See Also
+    --------
+    scoring_peers : The predictors to time on it.
+    """
     if name not in MODELS:
         raise ValueError(f"name must be one of {', '.join(MODELS)}, not {name!r}")
     X, y = _data()
@@ -24,7 +41,23 @@ def reference_model(name: str, tiny: bool = False) -> tuple[Any, np.ndarray]:
 
 
 def cached_model(key: object, train: Callable[[], T]) -> T:
-    """`train()`, kept on disk for as long as repr(key) and the libraries' versions stay the same."""
+    """Train a model once, and keep it on disk for as long as the libraries' versions stay the same.
+
+    Parameters
+    ----------
+    key : object
+        Its repr must cover all that the model depends on.
+    train : callable
+        Returns the model, which must pickle.
+
+    Returns
+    -------
+    The model.
+
+    See Also
+    --------
+    reference_model : The benchmarks' own cached models.
+    """
     return cached(f"model-{digest(key, [package_version(name) for name in LIBRARIES])}", train)
 
 
