@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from workbench.cache import cached, digest
+from workbench.tables.labels import suggestion
 from workbench.timing.machine import package_version
 
 MODELS = ("xgb", "lgb31", "lgb255", "rf")
@@ -33,7 +34,7 @@ def reference_model(name: str, tiny: bool = False) -> tuple[Any, np.ndarray]:
     scoring_peers : The predictors to time on it.
     """
     if name not in MODELS:
-        raise ValueError(f"name must be one of {', '.join(MODELS)}, not {name!r}")
+        raise ValueError(f"name must be one of {', '.join(MODELS)}, not {name!r}.{suggestion(name, MODELS)}")
     X, y = _data()
     n_train, n_test = (2_000, 1_024) if tiny else (50_000, 65_536)
     model = cached_model((name, tiny), lambda: _untrained(name, tiny).fit(X[:n_train], y[:n_train]))

@@ -7,11 +7,11 @@ from typing import Any
 
 from workbench.bench.targets import Findings, Record, Target
 from workbench.forest import Forest
-from workbench.studies.boosted_races import KERNELS, LIBRARIES, SCALES, _race
+from workbench.studies.boosted_races import KERNELS, LIBRARIES, SCALES, _of_table, _race
 from workbench.tables.datasets import load_dataset
 from workbench.timing import Entry, agrees_with, measure
 from workbench.timing.results import Comparison, Estimate
-from workbench.workloads import cached_model, load_table
+from workbench.workloads import Table, cached_model, load_table
 
 TINY_TIMING: dict[str, Any] = {"repeats": 2, "min_seconds": 0.001}
 FEW_ROWS, BATCH = (1, 2, 4, 10), 10_000
@@ -61,12 +61,16 @@ def _entry(name: str, predict: Callable[[Any], Any], row: Any) -> Entry:
 def wide_tables(tiny: bool) -> Findings:
     """The models of the compiled_forests report: 1,600 trees on 699 dense or 4,227 sparse features."""
     scale = SCALES["tiny"] if tiny else SCALES["standard"]._replace(repeats=9)
+
+    def race(table: Table, library: str, sizes: tuple[int, ...], peer: str) -> dict[int, Comparison]:
+        field = _of_table(table, library, scale.trees, scale, [] if tiny else [peer])
+        return _race(field, scale._replace(sizes=sizes), [], compiling=False, resume=False).timings
+
     for name in ("yahoo", "allstate"):
         table = load_table(name, max_rows=scale.training_rows + max(scale.sizes))
         for library in LIBRARIES[:1] if tiny else LIBRARIES:
             title = f"{library} on {table.X.shape[1]:,} features"
-            few = scale._replace(sizes=FEW_ROWS, peers=() if tiny else ("lignum",))
-            timings = _race(table, library, few, [], compiling=False).timings
+            timings = race(table, library, FEW_ROWS, "lignum")
             for size, found in timings.items():
                 yield Record(f"{title}, batches of {size}", found)
             leads = {size: _lead(found, "lignum") for size, found in timings.items()}
@@ -75,8 +79,7 @@ def wide_tables(tiny: bool) -> Findings:
                 f"{title}, 1 to 10 rows, least lead over lignum", leads[worst], at_least=1, note=f"at {worst}"
             )
             if name == "yahoo":
-                batch = scale if tiny else scale._replace(sizes=(BATCH,), peers=("oneDAL",), repeats=5)
-                found = _race(table, library, batch, [], compiling=False).largest
+                (found,) = race(table, library, (100 if tiny else BATCH,), "oneDAL").values()
                 yield Record(f"{title}, {BATCH:,} rows", found)
                 yield Target(f"{title}, {BATCH:,} rows, against oneDAL", _lead(found, "oneDAL"), at_least=5)
 
