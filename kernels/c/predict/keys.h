@@ -55,7 +55,7 @@ FW_INLINE uint32_t flint32(float x) {
 
 // For the float and FLInt comparisons.
 FW_INLINE uint64_t number_key(const FwPredictor *p, double x) {
-    if (p->plan.comparison == FW_FLOAT) return p->forest.double_input ? double_bits(x) : float_bits((float)x);
+    if (p->walk_comparison == FW_FLOAT) return p->forest.double_input ? double_bits(x) : float_bits((float)x);
     return p->forest.double_input ? flint64(x) : flint32((float)x);
 }
 

@@ -52,14 +52,14 @@ static WideNode lower_node(const FwPredictor *p, uint32_t node, uint64_t to_left
     if (f->flags[node] & FW_CATEGORICAL)
         return (WideNode){node, link};
     return (WideNode){
-        p->plan.comparison == FW_QUANTIZED ? node_test[node] : number_key(p, f->threshold[node]), link};
+        p->walk_comparison == FW_QUANTIZED ? node_test[node] : number_key(p, f->threshold[node]), link};
 }
 
 int lower_nodes(FwPredictor *p, const uint32_t *node_test) {
     const FwForest *f = &p->forest;
     int64_t largest = largest_shape(f);
     // A large shape goes breadth first, where a child is no further from its parent than there are leaves.
-    p->wide = (f->double_input && p->plan.comparison != FW_QUANTIZED) || largest / 2 >= UINT16_MAX ||
+    p->wide = (f->double_input && p->walk_comparison != FW_QUANTIZED) || largest / 2 >= UINT16_MAX ||
               p->n_lanes > UINT16_MAX / WAYS;
     Place *places = malloc(largest * (sizeof *places + sizeof(uint32_t)));
     p->nodes = malloc(count_nodes(f) * (p->wide ? sizeof(WideNode) : sizeof(NarrowNode)));
@@ -99,6 +99,7 @@ static Tree size_for_sweep(const FwForest *f, Tree tree) {
         if (depths[i] > depth)
             depth = depths[i];
     }
+    tree.depth = depth;
     tree.is_complete = depth <= 4 || (depth <= SWEEP_DEPTH && 2u << depth < 3 * tree.n_leaves);
     if (tree.is_complete)
         tree.n_leaves = 1u << depth;

@@ -5,15 +5,15 @@
 #include "predict.h"
 
 enum {
-    SWEEP_LEAVES = 256,     // a leaf's number must fit a byte
-    NO_LEAF = SWEEP_LEAVES,  // claims no row
-    SWEEP_DEPTH = 8,  // of a complete tree with that many
-    TESTS_PER_RANK = 255,   // so that a rank among them fits a byte
+    SWEEP_LEAVES = 256,                  // a leaf's number must fit a byte
+    NO_LEAF = SWEEP_LEAVES,              // claims no row
+    SWEEP_DEPTH = 8,                     // of a complete tree with that many
+    TESTS_PER_RANK = 255,                // so that a rank among them fits a byte
     MOST_SEARCHED = 6 * TESTS_PER_RANK,  // tests on a lane; past this, ranking one value at a time is faster
-    SETS_PER_TABLE = 64,    // one bit of a word each
-    SHUFFLE_ENTRIES = 128,  // the most that a shuffle can index
-    WAYS = 8,               // how many steps the walk takes side by side
-    WALK_TILE = 8192,       // and its most rows at a time
+    SETS_PER_TABLE = 64,                 // one bit of a word each
+    SHUFFLE_ENTRIES = 128,               // the most that a shuffle can index
+    WAYS = 8,                            // how many steps the walk takes side by side
+    WALK_TILE = 8192,                    // and its most rows at a time
 };
 
 // A lane is a feature read in one way: as a number, a number whose zero is missing, or a category.
@@ -44,13 +44,19 @@ typedef struct {
 
 // For the walk. Siblings are adjacent. The lower half of `link` says where the lane's keys lie, and
 // the upper half the distance to the left child. A leaf's link is 0 and its cut is its number.
-typedef struct { uint32_t cut, link; } NarrowNode;
-typedef struct { uint64_t cut, link; } WideNode;
+typedef struct {
+    uint32_t cut, link;
+} NarrowNode;
+typedef struct {
+    uint64_t cut, link;
+} WideNode;
 
 // For the sweep, as byte offsets. Leaves are numbered from left to right, and split k lies between leaves
 // k - 1 and k. Leaf 0 claims every row, and leaf k those of leaf `from` that go right at `test`, where `from`
 // is the first leaf under the split. A row belongs to the last leaf that claims it.
-typedef struct { uint32_t test, from; } Split;
+typedef struct {
+    uint32_t test, from;
+} Split;
 
 // For the row sweep, the same as vectors of bytes. A lane's top bit says that missing values go left.
 enum { STEP_LANE, STEP_CUT, STEP_FROM, N_STEP_PARTS };
@@ -60,6 +66,7 @@ typedef struct {
     const Split *splits;
     uint32_t root, n_leaves;
     int32_t output;
+    uint8_t depth;         // this and the next are known only for the sweep
     uint8_t is_complete;   // every leaf is equally deep
     uint8_t is_oblivious;  // and each level makes one test, as in CatBoost's trees
 } Tree;
@@ -101,6 +108,7 @@ struct FwPredictor {
 
     void *nodes;
     uint8_t *node_flags;
+    int walk_comparison;
     int wide, usual_depth;  // about how far down the last of a few ways gets
 
     Tree *swept;  // the same trees, with their leaves as the sweeps number them
@@ -126,22 +134,33 @@ int lower_row_program(FwPredictor *p, double *cycles);
 int64_t linked_width(const FwForest *forest);
 void apply_link(const FwForest *forest, double *scores, int64_t n_rows);
 
-static inline size_t at_most(size_t limit, size_t x) { return x < limit ? x : limit; }
+static inline size_t at_most(size_t limit, size_t x) {
+    return x < limit ? x : limit;
+}
 
-static inline int is_searched(const Lane *lane) { return lane->kind != CATEGORY && lane->n_tests <= MOST_SEARCHED; }
+static inline int is_searched(const Lane *lane) {
+    return lane->kind != CATEGORY && lane->n_tests <= MOST_SEARCHED;
+}
 
 // Of a search tree over 1 to TESTS_PER_RANK thresholds.
-static inline int search_depth(size_t n_tests) { return 32 - __builtin_clz((uint32_t)n_tests); }
+static inline int search_depth(size_t n_tests) {
+    return 32 - __builtin_clz((uint32_t)n_tests);
+}
 
-// The room for the search trees of a lane's first tests. A tree's root is its node 1, and it takes whole pages.
+// The room for the search trees of a lane's first tests. A tree's root is its node 1, and it takes whole
+// pages.
 static inline size_t search_nodes(size_t n_tests) {
     size_t rest = n_tests % TESTS_PER_RANK;
     return n_tests / TESTS_PER_RANK * 256 + (rest ? 1u << search_depth(rest | 15) : 0);
 }
 
-static inline int64_t count_nodes(const FwForest *forest) { return forest->start[forest->n_shapes]; }
+static inline int64_t count_nodes(const FwForest *forest) {
+    return forest->start[forest->n_shapes];
+}
 
-static inline size_t leaf_bytes(const FwForest *forest) { return forest->width * (forest->double_sums ? 8 : 4); }
+static inline size_t leaf_bytes(const FwForest *forest) {
+    return forest->width * (forest->double_sums ? 8 : 4);
+}
 
 static inline int32_t *lane_number(const FwPredictor *p, int64_t node) {
     int flags = p->forest.flags[node];

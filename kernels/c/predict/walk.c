@@ -46,7 +46,7 @@ static size_t block_bytes(const FwPredictor *p) {
 FW_INLINE uint64_t make_key(const FwPredictor *p, const Lane *lane, double x) {
     if (lane->kind == CATEGORY)
         return category_key(&p->forest, x);
-    uint64_t key = p->plan.comparison == FW_QUANTIZED ? rank_of(p, lane, x) : number_key(p, x);
+    uint64_t key = p->walk_comparison == FW_QUANTIZED ? rank_of(p, lane, x) : number_key(p, x);
     return isnan(x) ? MISSING_KEY : key;
 }
 
@@ -69,7 +69,7 @@ static int make_block_keys(const FwPredictor *p, const Rows *rows, size_t n_rows
     for (size_t i = 0; i < copy.n_lanes; i++) {
         const Lane lane = copy.lanes[i];
         Column column = read_column(reader, p, p->lanes + i);
-        if (!copy.wide && copy.plan.comparison == FW_FLINT && lane.kind != CATEGORY) {  // the usual case
+        if (!copy.wide && copy.walk_comparison == FW_FLINT && lane.kind != CATEGORY) {  // the usual case
             const float *x = column.values;
             for (size_t block = 0; block < n_rows / WAYS; block++, x += WAYS) {
                 uint32_t *restrict to = (uint32_t *)(keys + block * stride) + (i + 1) * WAYS;
@@ -119,7 +119,7 @@ static int make_row_keys(const FwPredictor *p, const Rows *rows, size_t row, voi
         size_t n_lanes = at_most(LANES_AT_ONCE, p->n_lanes - first);
         double x[LANES_AT_ONCE];
         uint64_t found[LANES_AT_ONCE];
-        int all_ranked = p->plan.comparison == FW_QUANTIZED;
+        int all_ranked = p->walk_comparison == FW_QUANTIZED;
         for (size_t i = 0; i < n_lanes; i++) {
             x[i] = read_value(&p->forest, rows, row, lanes[i].feature, lanes[i].kind);
             any_missing |= x[i] != x[i];
@@ -234,7 +234,7 @@ ADVANCE(7);
 static Advance *choose_advance(const FwPredictor *p, int any_missing) {
     static Advance *const variants[] = {advance0, advance1, advance2, advance3,
                                         advance4, advance5, advance6, advance7};
-    return variants[4 * p->wide + 2 * (p->plan.comparison == FW_FLOAT) + (any_missing || p->has_categories)];
+    return variants[4 * p->wide + 2 * (p->walk_comparison == FW_FLOAT) + (any_missing || p->has_categories)];
 }
 
 // Notes the leaves reached, and keeps only the blocks that have further to go.
