@@ -12,12 +12,6 @@ import pytest
 import workbench
 
 PACKAGES = [workbench, *(importlib.import_module(f"workbench.{name}") for name in workbench._PACKAGES)]
-UNFINISHED = (
-    "workbench.bart.classification",
-    "workbench.bart.models",
-    "workbench.bart.regressor",
-    "workbench.bart.survival",
-)
 
 
 def is_ours(item):
@@ -77,7 +71,6 @@ def name_of(item):
 
 def test_every_public_name_describes_its_parameters_and_leads_to_an_example():
     found = [f"{name_of(item)}: {'; '.join(gaps(item))}" for item in PUBLIC if any(gaps(item))]
-    found = [line for line in found if not line.startswith(UNFINISHED)]
     assert not found, "\n".join(sorted(found))
 
 

@@ -50,7 +50,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from workbench import bart, bench, charts, codegen, interpret, proofs, reports  # noqa: F401
+    from workbench import bart, charts, codegen, interpret, proofs, reports  # noqa: F401
     from workbench.bart import (
         BARTClassifier,
         BARTCountRegressor,

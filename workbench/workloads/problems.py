@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     --------
     simulate : Makes one.
     """
+
     X: np.ndarray
     y: np.ndarray
     X_test: np.ndarray
