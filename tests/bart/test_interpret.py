@@ -261,7 +261,6 @@ def test_arviz_gets_the_likelihood_of_y(kind):
         )
         assert az.summary(found, round_to="none").loc["sigma", "mean"] == pytest.approx(sigma.mean())
     assert_allclose(found.log_likelihood["y"], expected.reshape(2, 10, 300), atol=1e-7)
-    assert az.loo(found, pointwise=True).pareto_k.shape == (300,)
     assert len(az.summary(found)) >= 10
 
 

@@ -105,11 +105,14 @@ def test_arviz_checks_it_against_its_own_predictions(case):
         draws["observed_data"]["y"].to_numpy(),
     )
     assert simulated.shape == draws["log_likelihood"]["y"].shape == (2, 100, 300)
+    assert az.loo(draws, pointwise=True).pareto_k.shape == (300,)
     if case != "survival":  # whose new times are not censored
         assert abs(simulated.mean() - observed.mean()) < 3 * stats.sem(observed)
     if case == "varying":
         pit = az.loo_pit(draws, y="y") if az.__version__.startswith("0.") else az.loo_pit(draws)["y"]
         assert stats.kstest(np.ravel(pit), "uniform").pvalue > 0.01
+        pytest.importorskip("matplotlib").use("agg")
+        assert (az.plot_ppc_dist if hasattr(az, "plot_ppc_dist") else az.plot_ppc)(draws) is not None
 
 
 @each_case

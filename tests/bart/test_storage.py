@@ -11,7 +11,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from workbench import BARTClassifier, BARTRegressor, BCFRegressor, Forest, XBARTRegressor, load
+from workbench import (
+    BARTClassifier,
+    BARTCountRegressor,
+    BARTRegressor,
+    BARTSurvival,
+    BCFRegressor,
+    Forest,
+    XBARTRegressor,
+    load,
+)
 from workbench.cli import main
 
 SAVED = Path(__file__).with_name("version_1")
@@ -80,6 +89,30 @@ def test_version_1_files_still_predict_the_same(kind):
             # Row 1 is in a new group, whose intercept is now its own, and not one that all new groups share.
             found, stored = (np.delete(item, 1, int(name == "draws")) for item in (found, stored))
         (assert_array_equal if name == "labels" else assert_allclose)(found, stored)
+
+
+FULL = X.assign(ward=GROUPS, days=1.0 + ROW % 5)
+LEVELS = np.digitize(Y, [2, 7])
+VERSION_2 = {  # how each file was made
+    "noisy": lambda: BARTRegressor(**SMALL, noise="varying", tails="t").fit(FULL, Y, "days", groups="ward"),
+    "counts": lambda: BARTCountRegressor(**SMALL).fit(FULL, Y.round(), "days"),
+    "survival": lambda: BARTSurvival(**SMALL, n_periods=3).fit(FULL, Y, ROW % 5 > 0, groups="ward"),
+    "ordered": lambda: BARTClassifier(**SMALL, ordered=True).fit(FULL, LEVELS, offset="days"),
+    "unordered": lambda: BARTClassifier(**SMALL).fit(FULL, LEVELS, groups="ward"),
+    "causal": lambda: BCFRegressor(**SMALL, n_effect_trees=3, outcome="binary").fit(FULL, Y > 4, Z == "drug"),
+}
+
+
+@pytest.mark.parametrize("kind", VERSION_2)
+def test_version_2_files_still_predict_the_same(kind):
+    folder = SAVED.with_name("version_2")
+    model, expected = load(folder / f"{kind}.forest"), json.loads((folder / "answers.json").read_text())[kind]
+    found = model.predict_table(FULL[:4])
+    if kind == "noisy":
+        found["sigma"] = model.predict_sigma(FULL[:4])
+    for name, values in expected.items():
+        assert_allclose(found[name], values, err_msg=name)
+    assert "60 rows" in str(model.summary()) and model.moves_["proposed"].sum() > 0
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ def surv_bart(
 
 def ordered_probit(X: np.ndarray, codes: np.ndarray, X_test: np.ndarray) -> np.ndarray:
     """(rows, classes): the probabilities of MASS's linear model."""
-    script = """model <- MASS::polr(factor(read("y")) ~ X, method = "probit")
+    script = """y <- factor(read("y")); cuts <- qnorm(head(cumsum(table(y)), -1) / length(y))
+    model <- MASS::polr(y ~ X, method = "probit", start = c(numeric(ncol(X)), cuts))
     writeBin(as.vector(t(predict(model, data.frame(X = I(X_test)), type = "probs"))), "chances")"""
     chances = run_r("MASS", _tables(X) + script, {"X": X, "y": codes, "X_test": X_test}, "chances")[0]
     return chances.reshape(len(X_test), -1)
