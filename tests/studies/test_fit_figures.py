@@ -153,9 +153,10 @@ def test_the_rivals_for_survival_give_r_s_figures():
 def test_the_answer_repeats_what_the_section_says_of_the_chains(fall, apart, words):
     draws = np.random.default_rng(0).normal(size=(4, 500, 3)) + apart * np.arange(4)[:, None, None]
     sigma = np.exp(0.01 * draws[..., 0] - np.linspace(0, fall, 500))
-    model, report = Mock(n_draws=500, n_trees_=1, beta_=2, n_warm_=0, n_burn_=9, auto=False), Mock()
+    model, report = Mock(n_draws=500, n_trees_=1, beta_=2, n_warm_=0, n_burn_=9, auto=True), Mock()
     model.diagnostics.return_value = Diagnostics("sigma", sigma, 0.95, draws, "prediction", "Wait.")
     diagnostics.show_chains(report, model, 0.95, "Sigma", {})
     caution = report.record.call_args.args[1][0]["caution"]
     assert caution.startswith(words) and bool(caution) == bool(words)
+    assert ("auto=True" in caution) == (fall > 0)
     assert caution.rpartition(": ")[2] in " ".join(call.args[0] for call in report.note.call_args_list)

@@ -36,11 +36,10 @@ def caution(found: Diagnostics, table: pd.DataFrame) -> str:
 
 
 def _choices(model: Any) -> str:
-    warm = f" after {model.n_warm_} sweeps of XBART" * (model.n_warm_ > 0)
     return (
         f"{'For this table, auto=True chose' if vars(model).get('auto') else 'The model has'} "
         f"{number(model.n_trees_)} trees with beta={model.beta_:g}, and a burn-in of {number(model.n_burn_)} "
-        f"sweeps{warm}."
+        f"sweeps."
     )
 
 
@@ -49,8 +48,9 @@ def show_chains(report: Report, model: Any, level: float, title: str, more: dict
     found = model.diagnostics(level=level)
     table, is_unsettled = convergence(found, more), found.settled is False
     report.note(_choices(model))
-    keep = " Set auto=True beside it, to keep the other choices." * (
-        is_unsettled and vars(model).get("auto", 0)
+    # A notebook that is given n_burn turns auto off, which would undo the remedy.
+    keep = " Set auto=True beside it, to keep the other choices." * bool(
+        is_unsettled and vars(model).get("auto")
     )
     report.note(f"Is the burn-in over? {found.burn_in_answer}{keep}", warning=is_unsettled)
     report.note(f"How far would another seed move it? {found.seed_answer}")
@@ -72,7 +72,11 @@ def show_chains(report: Report, model: Any, level: float, title: str, more: dict
     )
     report.record("convergence", table, keys=["quantity"])
     settings = {name: getattr(model, f"{name}_") for name in ("n_trees", "beta", "n_warm", "n_burn")}
-    line = {name: getattr(found, name) for name in _FIGURES} | settings | {"caution": caution(found, table)}
+    line = (
+        {name: getattr(found, name) for name in _FIGURES}
+        | settings
+        | {"caution": caution(found, table) + keep}
+    )
     report.record("diagnostics", [{"model": type(model).__name__} | line], keys=["model"])
 
 
