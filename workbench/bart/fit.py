@@ -105,7 +105,7 @@ class Fit:
 
     def new_y(self, rows: Rows, rng: np.random.Generator, n_jobs: int | None) -> np.ndarray:
         """(draws, rows). The noise is seeded by the rows too, so that two batches do not share it."""
-        seeds = [int(rng.integers(2**63)), zlib.crc32(np.ascontiguousarray(rows.matrix))]
+        seeds = [int(rng.integers(2**63)), zlib.crc32(np.ascontiguousarray(rows.matrix).data)]
         numbered = Rows(rows.matrix, rows.given | {"row": np.arange(len(rows))})
 
         def draw(draws: Draws) -> np.ndarray:

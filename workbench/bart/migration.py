@@ -14,7 +14,8 @@ def from_version_1(
     header: dict[str, Any], forests: dict[str, Forest], arrays: dict[str, np.ndarray]
 ) -> tuple[dict[str, Any], dict[str, Forest], dict[str, np.ndarray]]:
     """Version 1 had no layers: its kind and its link implied them. It did not record offsets or weights."""
-    main, n_chains, terms = forests["forest"], header["parameters"]["n_chains"], {}
+    main, n_chains = forests["forest"], header["parameters"]["n_chains"]
+    terms: dict[str, None] = {}
     layers: list[dict[str, Any]]
     if header["kind"] == "BARTClassifier":
         name = "Probit" if main.n_outputs == 1 else "Stages"

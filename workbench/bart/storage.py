@@ -148,7 +148,7 @@ def _model(records: list[dict[str, Any]], users: Model | None) -> Model:
         inner = [
             kind(*inner, **{name: from_json(types[name], record[name], name) for name in _saved_fields(kind)})
         ]
-    return inner[0]  # type: ignore[no-any-return]
+    return inner[0]
 
 
 def _checked(model: Model, kept: dict[str, Any], n_chains: int) -> Fit:

@@ -49,10 +49,9 @@ class Gauge:
         known["f"] = chain.score()[..., None, self._rows]
         if weights is not None:
             known["sample_weight"] = weights[self._rows] / weights[self._rows].mean()
+        draws = Draws(chain, np.empty(0), known, lambda name, _: known[name])
         with np.errstate(all="ignore"):
-            return -float(
-                chain.log_likelihood(Draws(chain, np.empty(0), known, None), chain.y[self._rows]).mean()
-            )  # type: ignore[arg-type]
+            return -float(chain.log_likelihood(draws, chain.y[self._rows]).mean())
 
     def explained(self) -> float | None:
         """The share of y's variance that the current draw explains, if y is a number with noise added."""

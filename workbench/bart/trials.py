@@ -35,7 +35,10 @@ def noise_varies(model: Model, data: Data, rng: np.random.Generator) -> bool:
         forest.set_response(scores)
         forest.set_weights(folds != fold)
         forest.step(50)
-        total = sum(forest.step() or forest.fitted() for _ in range(100))  # type: ignore[func-returns-value]
+        total = np.zeros(n_rows)
+        for _ in range(100):
+            forest.step()
+            total += forest.fitted()
         predicted[folds == fold] = (total - np.mean(total))[folds == fold]
     # Each half predicts the other, so their sums are correlated, which at worst doubles the variance.
     return bool(predicted @ scores > _EVIDENCE * np.sqrt(2 * predicted @ predicted))

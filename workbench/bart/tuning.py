@@ -31,7 +31,7 @@ def longest_burn(n_burn: int) -> int:
 def with_burn(data: Data, n_burn: int, **prior: float) -> Data:
     """With this least burn-in after the warm start, and these keywords for the main Sampler."""
     settings = data.prior | prior
-    n_warm = settings.get("n_warm", 0)
+    n_warm = int(settings.get("n_warm", 0))
     if "sparse_from" in settings:
         settings["sparse_from"] = n_warm + n_burn // 2
     return replace(data, prior=settings, n_burn=n_warm + n_burn)

@@ -44,8 +44,10 @@ class Periods:
             distinct[start + _middle(at_risk[start:stop], happened[start:stop], chance)]
             for start, stop, chance in zip(np.append(0, last[:-1] + 1), last + 1, chances, strict=True)
         ]
-        parts = (ends, np.array(middles), _middles(events, fine), clock)
-        return Periods(*(tuple(part.tolist()) for part in parts), follow_up=float(time.max()))  # type: ignore[misc]
+        ends_, middles_, steps, clock_ = (
+            tuple(part.tolist()) for part in (ends, np.array(middles), _middles(events, fine), clock)
+        )
+        return Periods(ends_, middles_, steps, clock_, follow_up=float(time.max()))
 
     def count(self, time: np.ndarray, event: np.ndarray) -> np.ndarray:
         """How many periods each row was at risk in. Its event, if it has one, is in the last of them."""

@@ -22,7 +22,7 @@ Tables = dict[str, tuple[pd.DataFrame, np.ndarray]]
 
 
 def parts(tiny: bool) -> dict[str, Findings]:
-    sizes = {"n_trees": 10, "n_burn": 20, "n_draws": 20} if tiny else {}
+    sizes: dict[str, Any] = {"n_trees": 10, "n_burn": 20, "n_draws": 20} if tiny else {}
     model, tables = partial(BARTRegressor, random_state=1, progress=False, **sizes), partial(_tables, tiny)
     return {
         "varying": _varying(model, tables),

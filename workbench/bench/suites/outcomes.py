@@ -149,7 +149,7 @@ def _unordered(sizes: Sizes) -> Findings:
     codes = pd.factorize(X.pop("Type"), sort=True)[0]
 
     def chances(y: np.ndarray, seed: int) -> np.ndarray:
-        return BARTClassifier(**sizes | {"random_state": seed}).fit(X, y).predict_proba(X)
+        return BARTClassifier(**sizes).set_params(random_state=seed).fit(X, y).predict_proba(X)
 
     first = chances(codes, 0)
     by_order, by_seed = (np.abs(other - first) for other in (chances(-codes, 1)[:, ::-1], chances(codes, 2)))

@@ -29,13 +29,13 @@ _REFITTED = ("concrete", "saratoga houses", "yearly wages", "bikes")
 
 
 def parts(tiny: bool) -> dict[str, Findings]:
-    fit = partial(_fit, **{"n_trees": 10, "n_burn": 10, "n_draws": 100} if tiny else {})
-    read, some = (_simulated, slice(1)) if tiny else (_read, slice(None))
+    fit = partial(_fit, n_trees=10, n_burn=10, n_draws=100) if tiny else partial(_fit)
+    read, some = _simulated if tiny else _read, 1 if tiny else None
     return {
-        "auto": _auto(fit, read, list(REAL_TABLES)[some]),
+        "auto": _auto(fit, read, list(REAL_TABLES)[:some]),
         "thin": _thin(fit, read, 40 if tiny else 200),
-        "seeds": _seeds(fit, read, _REFITTED[some]),
-        "warning": _warning(fit, read, [name for name in NUMBERS if name not in REAL_TABLES][some]),
+        "seeds": _seeds(fit, read, _REFITTED[:some]),
+        "warning": _warning(fit, read, [name for name in NUMBERS if name not in REAL_TABLES][:some]),
     }
 
 
@@ -62,7 +62,7 @@ def _rms(values: Any) -> float:
 
 def _fit(X: pd.DataFrame, y: np.ndarray, **options: Any) -> tuple[BARTRegressor, float, bool]:
     """The model, its CPU seconds, and whether it warned that the burn-in is not over."""
-    model = BARTRegressor(**{"n_jobs": 1, "random_state": 1, "progress": False} | options)
+    model = BARTRegressor(n_jobs=1, random_state=1, progress=False).set_params(**options)
     with warnings.catch_warnings(record=True, action="always") as raised:
         start = time.process_time()
         model.fit(X, y)
@@ -125,8 +125,10 @@ def _thin(fit: Fitter, read: Reader, n_draws: int) -> Findings:
     whole, X_test, y_test = fit(X, y)[0], X_test[:2000], y_test[:2000]
     small = whole.thin(n_draws)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.forest"
-        sizes = [model.save(path) or path.stat().st_size for model in (whole, small)]  # type: ignore[func-returns-value]
+        path, sizes = Path(folder) / "model.forest", []
+        for model in (whole, small):
+            model.save(path)
+            sizes.append(path.stat().st_size)
     errors = [_rms(model.predict(X_test) - y_test) for model in (whole, small)]
     found: dict[str, Any] = {"bytes": sizes, "rmse": errors}
     for kind in ("mean", "observation"):

@@ -165,5 +165,5 @@ class Predictor:
 def _is_one_row(X: Any) -> bool:
     if type(X) is dict:
         return np.isscalar(next(iter(X.values()), None))
-    shape = (len(X), 0) if type(X) is list else getattr(X, "shape", ())
+    shape: Any = (len(X), 0) if type(X) is list else getattr(X, "shape", ())
     return (len(shape) == 2 and shape[0] == 1) or (len(shape) == 1 and hasattr(X, "iloc"))
