@@ -17,8 +17,9 @@ setup: .venv/built
 	$(INSTALL) --editable ".[peers]"
 	touch $@
 
+# The libraries' idle threads would otherwise spin on the cores that other tests need.
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -30,7 +30,9 @@ def frame_rows(tiny: bool) -> Findings:
     with suppress(ImportError):
         import polars
 
-        forms["a Polars frame"] = polars.from_pandas(frame)
+        # XGBoost refuses a Categorical from 3.4.
+        enums = {name: polars.Enum(list(X[name].cat.categories)) for name in X.select_dtypes("category")}
+        forms["a Polars frame"] = polars.from_pandas(frame, schema_overrides=enums)
     for library, untrained in {
         "XGBoost": XGBRegressor(n_estimators=trees, enable_categorical=True, n_jobs=1),
         "LightGBM": LGBMRegressor(n_estimators=trees, n_jobs=1, verbose=-1),
