@@ -6,6 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 KERNELS := $(shell find kernels/c kernels/CMakeLists.txt -type f)
 
 .PHONY: setup test lint lab reports publish picture bench
+.NOTPARALLEL:  # timings need the cores to themselves
 setup: .venv/built
 
 .venv/built: pyproject.toml constraints.txt $(KERNELS)
@@ -35,8 +36,16 @@ lab: setup
 reports: setup
 	$(BIN)/forest-workbench run-all --scale quick --out reports/runs
 
-publish: .venv/peers
-	$(BIN)/forest-workbench run-all --scale standard --out reports/published --resume
+# Each report as it is published. For one alone: make publish-fit
+PUBLISHED := fit causal intervals score thresholds threading tree_framing compiled_forests xbart_ladder bart_ladder
+publish: $(PUBLISHED:%=publish-%)
+	$(BIN)/forest-workbench site reports/published
+
+publish-%: SIZE = -p scale standard
+publish-bart_ladder publish-xbart_ladder: SIZE = -p scale paper -p resume true
+publish-compiled_forests: SIZE = -p scale standard -p compiled_trees 1600 -p tables magic -p resume true
+publish-%: .venv/peers
+	$(BIN)/forest-workbench run $* $(SIZE) --out reports/published/$*
 
 # The README's picture: the fit report's answer, above three of its charts.
 picture: STYLE := main{max-width:none;padding:1.5rem;display:grid;grid-template-columns:repeat(3,1fr);gap:0 1.5rem} \
