@@ -25,7 +25,7 @@ def install(folder):
     tools = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     quickly = "-Ccmake.define.CMAKE_C_FLAGS_RELEASE=-O0"
     build = [sys.executable, "-m", "build", "--wheel", quickly, "--outdir", folder, ROOT]
-    run(*build, env=os.environ | tools)
+    subprocess.run(build, check=True, env=os.environ | tools)  # a failure shows the compiler's words
     home = folder / "environment"
     venv.create(home, symlinks=True)
     pip = [sys.executable, "-m", "pip", "--python", home / "bin/python"]

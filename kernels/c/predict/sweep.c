@@ -92,7 +92,7 @@ DEFINE_TURN(7, 6)
 FW_INLINE void sweep_levels(const Split *splits, const Mask *masks, Mask *leaves, const size_t depth) {
     _Static_assert(SWEEP_DEPTH == 8, "a turn for each level");
     const size_t half = 1 << depth >> 1;
-    Mask turns[SWEEP_DEPTH], bits[8] = {0};
+    Mask turns[SWEEP_DEPTH] = {0}, bits[8] = {0};
 #define TURN(level) turns[level] = level < depth ? turn_##level(splits, half, masks, turns) : (Mask){0}
     TURN(0);
     TURN(1);
