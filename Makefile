@@ -42,7 +42,8 @@ publish: $(PUBLISHED:%=publish-%)
 	$(BIN)/forest-workbench site reports/published
 
 publish-%: SIZE = -p scale standard
-publish-bart_ladder publish-xbart_ladder: SIZE = -p scale paper -p resume true
+publish-bart_ladder: SIZE = -p scale paper -p resume true -p peers dbarts,bartz,stochtree
+publish-xbart_ladder: SIZE = -p scale paper -p resume true
 publish-compiled_forests: SIZE = -p scale standard -p compiled_trees 1600 -p tables magic -p resume true
 publish-%: .venv/peers
 	$(BIN)/forest-workbench run $* $(SIZE) --out reports/published/$*
