@@ -261,9 +261,14 @@ def test_ctrl_c_ends_an_endless_fit_and_keeps_the_earlier_one(kind, capsys):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     bars, user = [], threading.Thread(target=interrupt_once_the_bar_shows)
+    # Tests started in the background of a shell inherit an order to ignore Ctrl-C.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     user.start()
-    with pytest.raises(KeyboardInterrupt):
-        model.set_params(n_burn=10**9).fit(FRIEDMAN.X, FRIEDMAN.y)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(n_burn=10**9).fit(FRIEDMAN.X, FRIEDMAN.y)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
     user.join()
     assert "sweep" in bars[-1]
     assert threading.active_count() <= threads + 1  # tqdm keeps one
