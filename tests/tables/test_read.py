@@ -72,6 +72,7 @@ def test_untidy_files_read_as_the_clean_one(read, text):
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN + "2024-12-01,5", "Data row 4 .* has 2 cells"),
+        (CLEAN + "2024-12-01", "Data row 4 .* has 1 cell,"),
         (CLEAN.replace("Bath", "Bath, UK"), "Data row 2 .* has 5 cells"),
         ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "Data row 1 .* has 3 cells"),
         (CLEAN.replace("false", '"false'), "quotation mark"),

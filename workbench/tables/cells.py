@@ -129,8 +129,9 @@ class Cells:
         return sum(found.true_count for found in matches)
 
     def _uneven(self, number: int, line: int, row: list[str]) -> ValueError:
+        cells = "1 cell" if len(row) == 1 else f"{len(row)} cells"
         return ValueError(
-            f"Data row {number} (line {line}) of {self._file} has {len(row)} cells, but the header has "
+            f"Data row {number} (line {line}) of {self._file} has {cells}, but the header has "
             f"{self._width}: {listed(row)}. Look for a note, a cut-off line or a separator without quotes, "
             "or give the `header`."
         )

@@ -56,11 +56,14 @@ def from_text(text: str, options: ImportOptions) -> Forest:
     body, end, tail = text.partition("\nend of trees")
     if not end and re.search(r"^version=v2\s", text, re.MULTILINE):  # early releases did not write that line
         body, end, tail = text.replace("\nfeature_importances:", _AFTER_V2_TREES).partition(_AFTER_V2_TREES)
-    require(end, "it is cut off before the end of its trees")
+    require(end, "it is cut off or damaged: it has no line 'end of trees'")
     head, *blocks = body.split("\nTree=")
     header = read_fields(head)
     version = header["version"]
-    require(version == "v2" or "\nend of parameters" in tail, "it is cut off before 'end of parameters'")
+    require(
+        version == "v2" or "\nend of parameters" in tail,
+        "it is cut off or damaged: it has no line 'end of parameters'",
+    )
     declared = len(header["tree_sizes"].split()) if "tree_sizes" in header else len(blocks)
     require(declared == len(blocks), f"it declares {declared:,} trees but holds {len(blocks):,}")
     n_outputs = int(header["num_tree_per_iteration"])
