@@ -138,7 +138,8 @@ def threading_headline(large, uneven, trees=3, **conditions):
         named = dict(zip(("one thread", "pool", "stealing", "OpenMP"), (2, *seconds), strict=True))
         return [row | labels for row in planted(named, **conditions).to_json("one thread")]
 
-    small = [{"name": "one thread", "total": 10, "trees": trees, "doubt": conditions.get("noise", "")}]
+    parts = {"total": 10, "Python": 5, "checks": 5 - trees, "trees": trees}
+    small = [{"name": "one thread", "doubt": conditions.get("noise", ""), **parts}]
     return findings.conclusion(rows(large, threads=2), rows(uneven, case="uneven work"), small, 2)[0]
 
 
@@ -159,6 +160,8 @@ def test_threading_picks_a_back_end(large, uneven, opening):
 
 def test_threading_states_no_impossible_share():
     assert "%" not in threading_headline((1, 1, 1), (2, 1, 2), trees=12.1)
+    assert "%" not in threading_headline((1, 1, 1), (2, 1, 2), trees=7.2)  # the checks would take -2.2 µs
+    assert "%" not in threading_headline((1, 1, 1), (2, 1, 2), noise="unsteady")
     assert threading_headline((1, 1, 1), (2, 1, 2), **DISTURBED).startswith("The machine was busy")
 
 

@@ -73,7 +73,8 @@ def conclusion(counts: Rows, imbalance: Rows, small: Rows, n_jobs: int) -> tuple
             said = spread if most > CLEAR_GAIN * least else f"{span([least, most])} with any of them"
             sentences.append(f"On {case}, {n_jobs} threads against one give {said}.")
     one = next(row for row in small if row["name"] == ONE)
-    if one["doubt"] != BUSY and 0 < one["trees"] < one["total"]:
+    # The parts are differences of three timings, which magnify their noise: a rough one says nothing.
+    if not one["doubt"] and min(one["Python"], one["checks"], one["trees"]) > 0:
         sentences.append(
             f"A one-tree call takes {one['total']:.1f} µs, and {1 - one['trees'] / one['total']:.0%} of that "
             "is Python and checks, which no back end changes."
