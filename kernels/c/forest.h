@@ -1,9 +1,8 @@
-// A forest as the scoring and Shapley libraries are given it, and the memory of what they make from it.
+// What the libraries share: a forest to score or explain, its nodes' flags, and the status of a call.
 #pragma once
-#include <setjmp.h>
-#include <stdint.h>
 #include <stdlib.h>
 
+#include "arena.h"
 #include "cpu.h"
 
 #define NEAR_ZERO ((double)1e-35f)
@@ -57,26 +56,7 @@ FW_INLINE int is_code(const FwForest *forest, double x) {
     return x < INT32_MAX && (forest->negative_fraction_is_code_zero ? x > -1 : x >= 0);
 }
 
-// Blocks that are freed together. Each begins with the address of the one before.
-typedef struct {
-    void **last;
-    jmp_buf *on_failure;
-} Arena;
-
-// Room for n items, filled with zeros. Without the memory it jumps to `on_failure`, so no caller checks.
+// Room for n items, filled with zeros.
 static inline void *reserve(Arena *arena, size_t n, size_t size) {
-    void **block = calloc(1, 2 * sizeof *block + n * size);
-    if (!block)
-        longjmp(*arena->on_failure, 1);
-    *block = arena->last;
-    arena->last = block;
-    return block + 2;
-}
-
-static inline void release(Arena *arena) {
-    while (arena->last) {
-        void **block = arena->last;
-        arena->last = *block;
-        free(block);
-    }
+    return arena_take(arena, n * size);
 }

@@ -45,3 +45,10 @@ typedef float vf32 VECTOR;
 typedef double vf64 VECTOR;
 
 enum { LANES8 = VECTOR_BYTES, LANES32 = VECTOR_BYTES / 4, LANES64 = VECTOR_BYTES / 8 };
+
+// Has a vector computed as it is written. GCC would regroup the work, in ways that need more registers.
+#if defined(FW_ISA_AVX2) && !defined(__clang__)
+#define KEEP(vector) __asm__("" : "+x"(vector))
+#else
+#define KEEP(vector) (void)(vector)
+#endif

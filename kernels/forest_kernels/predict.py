@@ -1,4 +1,4 @@
-"""Bindings to c/forest.h and c/predict/predict.h."""
+"""Bindings to c/forest.h, and to c/predict/predict.h and its thread back ends."""
 
 import ctypes
 import weakref
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from forest_kernels.library import load_library, members
+from forest_kernels.library import library_path, load_library, members
 
 LINKS = ("identity", "exp", "sigmoid", "softmax", "softplus", "signed_square", "step", "probit", "isolation",
          "sorted", "rising_softplus", "nonnegative")  # fmt: skip
@@ -17,6 +17,7 @@ KERNELS = ("auto", "sweep", "walk", "row sweep", "row function", "block function
 DOUBLE_ROWS, RAW, FROM_SPARSE, ALL_COLUMNS = 1, 2, 4, 8
 FOUND_NAN, FOUND_INFINITY = 2, 3  # among the faults
 RANGES_PER_KEY = 8
+BACKENDS, MAX_THREADS = ("pool", "stealing", "openmp"), 256
 MAX_DEPTH = 4_000  # for Shapley values
 _FAULTS = {
     1: (MemoryError, "There is not enough memory for this forest."),
@@ -66,6 +67,17 @@ def check(status: int) -> None:
     if status:
         kind, message = _FAULTS[status]
         raise kind(message)
+
+
+def backend_address(name: str) -> int | None:
+    if name == "openmp" and not has_openmp():
+        raise ValueError("threads='openmp' is not available: this build was made without OpenMP.")
+    library = load_library("openmp" if name == "openmp" else "predict")
+    return ctypes.cast(library[f"fw_run_{name}"], c_void_p).value
+
+
+def has_openmp() -> bool:
+    return library_path("openmp").exists()
 
 
 def key_directory(keys: np.ndarray, key_start: np.ndarray) -> np.ndarray:

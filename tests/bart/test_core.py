@@ -107,3 +107,13 @@ def test_the_check_on_memory_counts_group_effects_and_effect_trees(monkeypatch):
         BARTRegressor(5, 5, 200, 4, auto=False).fit(rows, rows[:, 0], groups=np.arange(100_000) // 2)
     with pytest.raises(MemoryError, match="trees"):
         BCFRegressor(5, n_effect_trees=100_000).fit(X, COUNTS, COUNTS % 2, 0.5)
+
+
+@pytest.mark.parametrize("auto", [False, True])
+def test_sweeps_that_run_many_to_a_call_give_the_draws_of_single_ones(auto, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(80, 2))
+    model = BARTRegressor(5, 10, 47, 2, auto=auto, noise="constant", n_warm=2, random_state=0)
+    together = model.fit(rows, rows.prod(axis=1)).predict_draws(rows), model.sigma_
+    monkeypatch.setattr("workbench.bart.models.Normal.needs_no_steps", False)
+    apart = model.fit(rows, rows.prod(axis=1)).predict_draws(rows), model.sigma_
+    assert all(map(np.array_equal, together, apart))

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import builds
 from exported import Case, assert_equal_to_twin, assert_same_bits, score
-from forest_kernels.threads import has_openmp
+from forest_kernels.predict import has_openmp
 from random_forests import edge_rows, random_forest
 from workbench import Forest
 from workbench.bench import Absent, count_instructions

@@ -52,6 +52,33 @@ typedef struct {
     double background_total, against_background[ROWS][FEATURES];
 } Answers;
 
+// As a posterior of equal draws, the tree must give each of them its own values.
+static int count_wrong_draws(FwForest forest, FwIsa isa, double parts[ROWS][FEATURES]) {
+    enum { DRAWS = 11 };
+    static int32_t tree_shape[DRAWS];
+    static int64_t value_starts[DRAWS];
+    double found[DRAWS][ROWS][FEATURES] = {0};
+    forest.n_draws = DRAWS;
+    forest.tree_shape = tree_shape;
+    forest.value_start = value_starts;
+    FwQuestion question = {X[0],
+                           .n_rows = ROWS,
+                           .out = found[0][0],
+                           .draw_stride = ROWS * FEATURES,
+                           .row_stride = FEATURES,
+                           .feature_stride = 1};
+    FwExplainer *explainer;
+    if (fw_prepare_explainer(&forest, isa, 0, &explainer))
+        return ROWS;
+    int n_wrong = fw_explain(explainer, &question);
+    fw_release_explainer(explainer);
+    for (int draw = 0; draw < DRAWS; draw++)
+        for (int row = 0; row < ROWS; row++)
+            for (int j = 0; j < FEATURES; j++)
+                n_wrong += !(fabs(found[draw][row][j] - parts[row][j]) < 1e-13);
+    return n_wrong;
+}
+
 static int count_wrong(FwIsa isa, int single_precision) {
     FwForest forest = {
         1,     1,         FEATURES,  1,     1,     start,        feature, threshold,    left,          right,
@@ -75,7 +102,7 @@ static int count_wrong(FwIsa isa, int single_precision) {
         portable[single_precision] = found;
     if (status || memcmp(&found, &portable[single_precision], sizeof found))
         return ROWS;
-    int n_wrong = 0;
+    int n_wrong = single_precision ? 0 : count_wrong_draws(forest, isa, found.parts);
     for (int row = 0; row < ROWS; row++) {
         double sum = found.mean, pairs_sum = found.background_total;
         for (int j = 0; j < FEATURES; j++) {

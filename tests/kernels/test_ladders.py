@@ -108,7 +108,7 @@ def test_the_vector_partition_on_every_instruction_set(emulated):
     rng = np.random.default_rng(0)
     column = rng.integers(256, size=500, dtype=np.uint8)
     for name in names:
-        partition = bind_partition(library, isa.NAMES.index(name))
+        partition = bind_partition(library, name)
         for count, cut in zip([*range(70), 400, 400], [*rng.integers(256, size=70), 0, 255], strict=True):
             rows = rng.permutation(500).astype(np.uint32)
             before, spare = rows.copy(), np.full(500, 999, np.uint32)

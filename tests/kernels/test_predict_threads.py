@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from builds import ROOT
-from forest_kernels import cores, threads
+from forest_kernels import cores, predict
 from random_forests import edge_rows, random_forest
 
-BACKENDS = [name for name in threads.BACKENDS if name != "openmp" or threads.has_openmp()]
+BACKENDS = [name for name in predict.BACKENDS if name != "openmp" or predict.has_openmp()]
 SETUP = """
 import ctypes.util, os, signal, sys, numpy as np, psutil
 
@@ -83,7 +83,7 @@ def our_region():
 """
 
 
-@pytest.mark.skipif(not (threads.has_openmp() and find_library("gomp")), reason="needs GCC's OpenMP")
+@pytest.mark.skipif(not (predict.has_openmp() and find_library("gomp")), reason="needs GCC's OpenMP")
 @pytest.mark.parametrize(
     "steps",
     [
@@ -97,7 +97,7 @@ def test_openmp_works_in_a_forked_child_whoever_used_it_first(steps):
 
 
 def test_a_build_without_openmp_says_so(monkeypatch, tmp_path):
-    monkeypatch.setattr(threads, "library_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(predict, "library_path", lambda name: tmp_path / name)
     with pytest.raises(ValueError, match="without OpenMP"):
         random_forest(0).compile(threads="openmp")
 

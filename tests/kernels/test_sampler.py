@@ -227,6 +227,19 @@ def test_threads_that_share_one_chain_change_nothing(decades):
     assert sampler.predict_draws(X[::97])[0] == pytest.approx(fits[0][::97], abs=1e-9)
 
 
+def test_a_step_that_keeps_its_sweeps_equals_single_steps():
+    grid, X, y, _ = untidy(0, 300)
+    together, apart = (Sampler(grid, n_trees=5, n_warm=2, n_polish=1, random_state=0) for _ in range(2))
+    for sampler in (together, apart):
+        sampler.set_response(y)
+    together.step(9, keep=True)
+    for _ in range(9):
+        apart.step()
+        apart.keep()
+    assert together.predict_draws(X).shape == (9, 300)
+    assert np.array_equal(together.predict_draws(X), apart.predict_draws(X))
+
+
 def test_weights_that_change_before_every_sweep_stay_in_fixed_point_and_are_followed():
     # Two groups and one tree, so each sweep's leaves are two weighted means, drawn with next to no noise.
     rng = np.random.default_rng(0)

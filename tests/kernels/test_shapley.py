@@ -81,6 +81,37 @@ def test_each_draw_has_its_own_values_with_its_slopes(seed):
         np.testing.assert_allclose(explainer.base[draw], plain[0, :, -1], atol=tolerance)
 
 
+def lasting_shapes(seed, **options):
+    """A posterior whose trees keep their shapes for a few draws, which end anywhere within a vector."""
+    forest = random_forest(seed, counts=True, n_trees=5, n_draws=19, width=1, sum_dtype="float64", **options)
+    rng = np.random.default_rng(seed)
+    since = np.maximum.accumulate(np.arange(19)[:, None] * (rng.random((19, 5)) < 0.2))
+    tree_shape = np.take_along_axis(forest.tree_shape, since, axis=0)
+    values = rng.normal(size=(forest.shapes.n_leaves[tree_shape].sum(), 1))
+    return replace(forest, tree_shape=tree_shape, values=values)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_draws_side_by_side_have_the_values_of_the_definition(seed):
+    forest = lasting_shapes(seed, n_features=1 + seed % 4, max_leaves=(2, 6, 20)[seed % 3])
+    X = edge_rows(forest, 7, seed)
+    draws = on_every_instruction_set(lambda: Explainer(forest).of_draws(X))
+    for draw in (0, 7, 8, 18):
+        plain = plain_shapley.contributions(forest, X, draw)[..., :-1]
+        np.testing.assert_allclose(np.moveaxis(draws[draw], -1, 0), plain, atol=1e-13)
+
+
+@pytest.mark.parametrize("max_leaves", [4, 300])  # few kinds of row, and nearly one for each
+def test_draws_side_by_side_have_the_same_bits_in_any_batch(max_leaves):
+    forest = lasting_shapes(1, n_features=7, max_leaves=max_leaves, n_codes=40, n_outputs=2, chains=False)
+    X = edge_rows(forest, 1030)
+    whole = on_every_instruction_set(lambda: Explainer(forest).of_draws(X))
+    mean = np.moveaxis(explain(forest.mean(), X)[..., :-1], 0, -1)  # by the kernel for one draw
+    np.testing.assert_allclose(whole.mean(axis=0), mean, atol=1e-12)
+    for n_rows in (1, 3, 66, 513):
+        np.testing.assert_array_equal(Explainer(forest).of_draws(X[-n_rows:]), whole[..., -n_rows:])
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_interventional_values_are_those_of_the_definition(seed):
     sizes = {"n_features": 1 + seed % 5, "n_trees": 3, "max_leaves": (2, 8, 20, 40)[seed % 4]}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forest_kernels.threads import has_openmp
+from forest_kernels.predict import has_openmp
 from notebook_runs import run_cells, run_tiny
 from workbench.bench import ARM_TARGETS
 

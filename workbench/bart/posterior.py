@@ -117,7 +117,7 @@ def routing(shapes: Shapes) -> dict[str, np.ndarray]:
     down_left = np.arange(len(shapes.feature))
     down_left[nodes] = root + shapes.left[nodes]
     leftmost = shapes.left[climb(down_left)[0]]
-    tests, test_of = _distinct_tests(shapes, nodes)
+    tests, test_of = distinct_tests(shapes, nodes)
     set_start, words = slices(shapes.set_start, tests)
     return {name: getattr(shapes, name)[tests] for name in ("feature", "threshold", "flags")} | {
         "set_start": set_start,
@@ -128,8 +128,8 @@ def routing(shapes: Shapes) -> dict[str, np.ndarray]:
     }
 
 
-def _distinct_tests(shapes: Shapes, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One node for each distinct test, and the number of each node's test."""
+def distinct_tests(shapes: Shapes, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One node for each distinct test, in runs of one feature, and the number of each node's test."""
     widths = np.diff(shapes.set_start)[nodes]
     tests, test_of = np.empty(0, np.int64), np.empty(len(nodes), np.int64)
     for width in np.unique(widths):

@@ -227,8 +227,9 @@ class Sampler:
     @documented(
         n_sweeps="int\nHow many times each tree is updated.",
         from_root="bool\nRegrow each tree from its root, as XBART does.",
+        keep="bool\nAdd f to the posterior after each sweep.",
     )
-    def step(self, n_sweeps: int = 1, *, from_root: bool = False) -> None:
+    def step(self, n_sweeps: int = 1, *, from_root: bool = False, keep: bool = False) -> None:
         """Update any linear term, every tree by MCMC, and then any variance that has a prior."""
         end = self._n_steps + arguments.whole("n_sweeps", n_sweeps, 0)
         while self._n_steps < end:
@@ -238,12 +239,12 @@ class Sampler:
             count = min(most, (end if is_sparse else min(end, self._sparse_from)) - self._n_steps)
             self._churn = 0.0
             if is_grown:
-                self._regrow()
+                self._regrow(keep)
             else:
-                self._chain.run(count)
+                self._chain.run(count, keep_every=bool(keep))
             self._n_steps += count
 
-    def _regrow(self) -> None:
+    def _regrow(self, keep: bool) -> None:
         """Regrowing scatters f further than a posterior of so many leaves could spread it.
 
         That excess is in the residuals, and so in sigma, and an observation's interval would count it twice.
@@ -252,6 +253,8 @@ class Sampler:
         before = chain.fit()
         chain.run(from_root=True)
         chain.run(self._n_polish)
+        if keep:
+            chain.keep()
         scatter = np.mean(weights * (chain.fit() - before) ** 2) / 2 / chain.state.sigma2
         self._churn = float(np.clip(scatter - chain.count_splits().sum() / chain.n_rows, 0, 0.5))
 

@@ -25,8 +25,7 @@ def from_json(kind: Any, value: Any, where: str) -> Any:
             return value
         return from_json(arguments[0], value, where)
     if origin is Literal:
-        check_choice(where, value, arguments)
-        return value
+        return check_choice(where, value, arguments)
     if origin is tuple and isinstance(value, list):
         return tuple(from_json(arguments[0], item, where) for item in value)
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):

@@ -7,8 +7,8 @@ at a time.
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
+from workbench.bart.posterior import distinct_tests
 from workbench.forest import InputRules, Shapes
 from workbench.forest.routing import apply_rules, goes_left
 from workbench.forest.shapes import CATEGORICAL
@@ -25,11 +25,9 @@ class Paths:
         self._shapes, self.of_node = shapes, np.zeros(len(shapes.feature), np.int64)
         nodes = np.flatnonzero((shapes.feature >= 0) & is_tested[shapes.feature])
         split_of = np.full(len(shapes.feature), -1)
-        keys = _split_keys(shapes, nodes)
-        _, first, split_of[nodes] = np.unique(keys, return_index=True, return_inverse=True)
-        self._splits = nodes[first]  # a node for each distinct split, by feature
+        self._splits, split_of[nodes] = distinct_tests(shapes, nodes)
         self._levels: list[tuple[np.ndarray, np.ndarray]] = []  # earlier paths, and the sides that they gain
-        self.count, n_sides = 1, 2 * len(first)
+        self.count, n_sides = 1, 2 * len(self._splits)
 
         roots = reached = shapes.start[:-1]
         while (is_split := shapes.feature[reached] >= 0).any():
@@ -38,7 +36,7 @@ class Paths:
             reached = roots + np.where(is_right, shapes.right[parents], shapes.left[parents])
             self.of_node[reached] = self.of_node[parents]
             gains = split_of[parents] >= 0
-            keys = self.of_node[parents] * n_sides + split_of[parents] + is_right * len(first)
+            keys = self.of_node[parents] * n_sides + split_of[parents] + is_right * len(self._splits)
             distinct, numbers = np.unique(keys[gains], return_inverse=True)
             self.of_node[reached[gains]] = self.count + numbers
             self._levels.append(np.divmod(distinct, max(n_sides, 1)))
@@ -84,13 +82,3 @@ def _packed(marks: np.ndarray) -> np.ndarray:
     packed = np.zeros((len(marks), -(-marks.shape[1] // 64) * 8), np.uint8)
     packed[:, : -(-marks.shape[1] // 8)] = np.packbits(marks, axis=1)
     return packed.view(np.uint64)
-
-
-def _split_keys(shapes: Shapes, nodes: np.ndarray) -> np.ndarray:
-    """Equal for nodes that split alike, and ordered by feature."""
-    rule = pd.factorize(shapes.threshold[nodes])[0]
-    has_set = (shapes.flags[nodes] & CATEGORICAL) > 0
-    data, offsets = shapes.set_words.tobytes(), 4 * shapes.set_start
-    spans = zip(offsets[nodes[has_set]].tolist(), offsets[nodes[has_set] + 1].tolist(), strict=True)
-    rule[has_set] = pd.factorize(np.array([data[start:end] for start, end in spans], object))[0]
-    return (shapes.feature[nodes].astype(np.int64) * 8 + shapes.flags[nodes]) * len(nodes) + rule

@@ -18,7 +18,7 @@ from workbench.interpret.help import documented
 from workbench.interpret.summary import ShapleySummary, summarize, with_band
 from workbench.interpret.units import decode
 
-_BLOCK_VALUES, _BLOCK_ROWS = 8_000_000, 128
+_BLOCK_VALUES, _BLOCK_ROWS = 10_000_000, 512
 _SCALES = {"exp": "Log prediction", "probit": "Probit score", "sigmoid": "Log odds", "softmax": "Log odds"}
 _NUMBER_SCALES = {None: "Typical {}", "sqrt": "Square root of {}", "log": "Log of {}"}
 T = TypeVar("T")
@@ -50,7 +50,8 @@ def contributions(
     (n_rows, n_columns), n_classes = matrix.shape, len(scores.base)
 
     def banded(draws: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(with_band("contribution", draws.transpose(0, 3, 2, 1), fitted.level))
+        by_row = np.arange(draws[0].size).reshape(draws.shape[1:]).T.ravel()
+        return pd.DataFrame(with_band("contribution", draws, fitted.level)).take(by_row)
 
     table = pd.concat(scores.each_block(matrix, banded), ignore_index=True)
     columns = fitted.columns + fitted.forest.columns[len(fitted.columns) :]
@@ -139,7 +140,7 @@ class _Scores:
         """reduce(contributions) for each block of rows in turn, given (draws, scores, columns, rows)."""
         forest = self.fitted.forest
         step = _BLOCK_VALUES // (forest.n_draws * forest.n_outputs * forest.n_features)
-        step = int(np.clip(step, 1, _BLOCK_ROWS if forest.n_draws > 1 else 16 * _BLOCK_ROWS))
+        step = int(np.clip(step, 1, _BLOCK_ROWS if forest.n_draws > 1 else 4 * _BLOCK_ROWS))
 
         def explain(rows: slice) -> T:
             return reduce(self._shown(self._explainer.of_draws(matrix[rows])))

@@ -1,1 +1,2 @@
-fw_library(ladders SOURCES dispatch.c PER_ISA partition.c)
+fw_library(ladders SOURCES ../cpu.h PER_ISA partition.c)
+set_target_properties(ladders PROPERTIES LINKER_LANGUAGE C)

@@ -1,5 +1,4 @@
-#include "partition.h"
-
+// The vector partition of rung 12 of the grow-from-root ladder.
 #include "vector.h"
 
 // pack(rows, mask) moves the lanes named by the mask to the front; below(bins, cut) makes the mask.
@@ -40,7 +39,10 @@ FW_INLINE vu32 pack(vu32 rows, unsigned mask) {
 #endif
 #endif
 
-static int64_t partition(uint32_t *rows, int64_t count, const uint8_t *column, int cut, uint32_t *spare) {
+// Moves the rows with column[row] <= cut to the front, keeping the order of both sides, and counts them.
+// `spare` has room for `count` rows.
+FW_API int64_t FW_PER_ISA(fw_partition)(uint32_t *rows, int64_t count, const uint8_t *column, int cut,
+                                        uint32_t *spare) {
     int64_t read = 0, left = 0, right = 0;
     // Whole vectors are stored, but never past the rows that have been read.
     for (; read + LANES32 <= count; read += LANES32) {
@@ -60,5 +62,3 @@ static int64_t partition(uint32_t *rows, int64_t count, const uint8_t *column, i
     memcpy(rows + left, spare, right * sizeof *rows);
     return left;
 }
-
-const Partitioner FW_PER_ISA(partitioner) = {partition};

@@ -1,7 +1,8 @@
 find_package(Threads REQUIRED)
 add_compile_options(-fno-trapping-math)  # lets loops that compare floats be vectorized
 fw_library(predict
-  SOURCES prepare.c lanes.c lower.c lower_bytes.c score.c link.c label_hash.c statistics.c pool.c stealing.c
+  SOURCES prepare.c lanes.c lower.c lower_bytes.c score.c link.c label_hash.c statistics.c pool.c
+          ../arena.c ../team.c
   PER_ISA sweep.c row_sweep.c walk.c)
 target_link_libraries(predict PRIVATE Threads::Threads)
 

@@ -1,12 +1,6 @@
 // Tables for the kernels that shuffle bytes. Each is left null if the forest does not suit it.
 #include "keys.h"
 
-// Starting at a line of the cache.
-static uint8_t *aligned_zeros(FwPredictor *p, size_t bytes) {
-    uint8_t *zeros = reserve(&p->kept, bytes + 63, 1);
-    return zeros + -(uintptr_t)zeros % 64;
-}
-
 // The sweep's leaf values: for each few leaves of a tree, a page for each piece of a value, XORed with the
 // one before.
 void lower_leaf_pages(FwPredictor *p) {
@@ -20,7 +14,7 @@ void lower_leaf_pages(FwPredictor *p) {
     }
     if (f->width > 1 || n_runs * size / piece > format.most_per_tree * f->n_trees)
         return;
-    uint8_t *run = p->leaf_pages = aligned_zeros(p, n_runs * n * size);
+    uint8_t *run = p->leaf_pages = arena_take(&p->kept, n_runs * n * size);
     for (const Tree *tree = p->swept; tree < p->swept + f->n_trees; tree++)
         for (size_t first = 0; first < tree->n_leaves; first += n, run += n * size) {
             const uint8_t *byte = (const uint8_t *)tree->values + first * size;
@@ -69,7 +63,7 @@ void lower_searches(FwPredictor *p) {
         n_nodes += is_searched(lane) ? search_nodes(lane->n_tests) : 0;
     }
     for (size_t size = sizeof(float); size <= (p->forest.double_input ? 8 : 4); size *= 2) {
-        uint8_t *pages = p->searches[size / 8] = aligned_zeros(p, n_nodes * size);
+        uint8_t *pages = p->searches[size / 8] = arena_take(&p->kept, n_nodes * size);
         for (const Lane *lane = p->lanes; lane < p->lanes + p->n_lanes; lane++)
             for (size_t first = 0; is_searched(lane) && first < lane->n_tests; first += TESTS_PER_RANK)
                 write_search(p->edges + lane->first_test + first,
@@ -130,7 +124,7 @@ double lower_row_program(FwPredictor *p) {
 
     double cycles = (1 + n_vectors) / 2.0 * n_steps * (2 + p->n_lanes / 16.0);
     if (encode_tests(p, tests) && cycles < p->walk_cycles) {
-        p->row_program = aligned_zeros(p, N_STEP_PARTS * n_steps * width);
+        p->row_program = arena_take(&p->kept, N_STEP_PARTS * n_steps * width);
         write_program(p, tests);
     }
     return cycles;

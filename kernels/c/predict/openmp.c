@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "threads.h"
+#include "predict.h"
 
 enum { FORKED_WITHOUT_EXEC = 0x40 };  // among the process flags of Linux
 

@@ -1,158 +1,80 @@
-// One pool for the process. Workers start on first need and never exit. Each has a lock-free
-// single-producer, single-consumer queue of orders and another of results.
-#define _POSIX_C_SOURCE 200809L
+// The back ends that run on the process's one team of threads: equal shares, and work stealing. In the
+// second, each thread works through its own range from the front, and then takes the back half of another's.
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <string.h>
-#include <time.h>
 
-#include "threads.h"
+#include "predict.h"
+#include "team.h"
 
-enum { CAPACITY = 8, SPIN_NANOSECONDS = 100000 };
+static Team *team;
+static atomic_int is_busy;
 
-// Carries tickets, each the number of one call. The lock serves only to put the consumer to sleep.
-typedef struct {
-    _Alignas(64) atomic_uint n_pushed;
-    uint64_t tickets[CAPACITY];
-    _Alignas(64) atomic_uint n_popped;
-    atomic_int asleep;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-} Queue;
-
-typedef struct {
-    Queue orders, results;
-    _Atomic uint64_t on_offer;  // whoever clears the ticket, the worker or the caller, has the share
-} Worker;
-
-static struct {
-    atomic_int busy;  // its holder is the one producer of orders
-    int n_threads;    // counting the caller, whose entry is unused
-    uint64_t ticket;
-    Share *share;
-    void *context;
-    Worker workers[FW_MAX_THREADS];
-} pool;
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+// A forked child has none of the threads, and starts its own.
+static void forget_team(void) {
+    team = NULL;
+    atomic_store(&is_busy, 0);
 }
 
-static void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_team);
 }
 
-static void open_queue(Queue *queue) {
-    memset(queue, 0, sizeof *queue);
-    pthread_mutex_init(&queue->lock, NULL);
-    pthread_cond_init(&queue->wake, NULL);
-}
-
-static void push(Queue *queue, uint64_t ticket) {
-    unsigned at = atomic_load(&queue->n_pushed);
-    if (at - atomic_load(&queue->n_popped) == CAPACITY) return;  // stale orders of a stalled worker
-    queue->tickets[at % CAPACITY] = ticket;
-    atomic_store(&queue->n_pushed, at + 1);
-    if (!atomic_load(&queue->asleep)) return;
-    pthread_mutex_lock(&queue->lock);
-    pthread_mutex_unlock(&queue->lock);
-    pthread_cond_signal(&queue->wake);
-}
-
-static uint64_t pop(Queue *queue) {
-    unsigned at = atomic_load(&queue->n_popped);
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (unsigned spins = 1; atomic_load(&queue->n_pushed) == at; spins++) {
-        relax();
-        if (spins % 256) continue;
-        sched_yield();  // the thread awaited may be queued behind this one
-        if (nanoseconds() < deadline) continue;
-        pthread_mutex_lock(&queue->lock);
-        atomic_store(&queue->asleep, 1);
-        while (atomic_load(&queue->n_pushed) == at) pthread_cond_wait(&queue->wake, &queue->lock);
-        atomic_store(&queue->asleep, 0);
-        pthread_mutex_unlock(&queue->lock);
-    }
-    uint64_t ticket = queue->tickets[at % CAPACITY];
-    atomic_store(&queue->n_popped, at + 1);
-    return ticket;
-}
-
-static int claim(Worker *worker, uint64_t ticket) { return atomic_compare_exchange_strong(&worker->on_offer, &ticket, 0); }
-
-static void *work(void *argument) {
-    Worker *worker = argument;
-    for (;;) {
-        uint64_t ticket = pop(&worker->orders);
-        if (!claim(worker, ticket)) continue;
-        pool.share(pool.context, (int)(worker - pool.workers));
-        push(&worker->results, ticket);
-    }
-    return NULL;
-}
-
-// A forked child has none of the workers, and starts its own.
-static void forget_workers(void) {
-    pool.n_threads = 1;
-    atomic_store(&pool.busy, 0);
-}
-
-__attribute__((constructor)) static void open_pool(void) {
-    forget_workers();
-    pthread_atfork(NULL, NULL, forget_workers);
-}
-
-static void start_workers(int n_threads) {
-    sigset_t all, before;  // signals belong to the host program's threads
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t thread; pool.n_threads < n_threads; pool.n_threads++) {
-        Worker *worker = &pool.workers[pool.n_threads];
-        open_queue(&worker->orders);
-        open_queue(&worker->results);
-        if (pthread_create(&thread, NULL, work, worker)) break;
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-void run_shares(Share *share, void *context, int n_threads) {
-    if (atomic_exchange(&pool.busy, 1)) {
-        for (int i = 0; i < n_threads; i++) share(context, i);
-        return;
-    }
-    if (pool.n_threads < n_threads) start_workers(n_threads);
-    pool.share = share;
-    pool.context = context;
-    pool.ticket++;
-    for (int i = 1; i < n_threads && i < pool.n_threads; i++) {
-        atomic_store(&pool.workers[i].on_offer, pool.ticket);
-        push(&pool.workers[i].orders, pool.ticket);
-    }
-    // The caller takes back a share that is not yet begun, so it never waits for a thread to wake.
-    char awaited[FW_MAX_THREADS] = {0};
-    for (int i = 0; i < n_threads; i++) {
-        if (!i || i >= pool.n_threads || claim(&pool.workers[i], pool.ticket)) share(context, i);
-        else awaited[i] = 1;
-    }
-    for (int i = 1; i < n_threads; i++)
-        if (awaited[i]) pop(&pool.workers[i].results);
-    atomic_store(&pool.busy, 0);
+// A caller that finds the team busy does every share itself.
+static void run_shares(Task *share, void *context, int n_threads) {
+    int is_ours = !atomic_exchange(&is_busy, 1);
+    team_run(&team, share, context, n_threads, is_ours ? n_threads : 1);
+    if (is_ours)
+        atomic_store(&is_busy, 0);
 }
 
 static void run_equal_share(void *context, int i) {
-    const Work *all = context;
-    all->task(all->context, share_start(all, i), share_start(all, i + 1));
+    const Work *work = context;
+    work->task(work->context, share_start(work, i), share_start(work, i + 1));
 }
 
-void fw_run_pool(Work *all) {
-    run_shares(run_equal_share, all, all->n_threads);
+void fw_run_pool(Work *work) {
+    run_shares(run_equal_share, work, work->n_threads);
+}
+
+typedef struct {
+    Work work;
+    struct {
+        _Alignas(64) _Atomic uint64_t units;  // end << 32 | begin, so that one exchange moves either
+    } ranges[MAX_TEAM];
+} Stealing;
+
+static uint64_t range(uint64_t begin, uint64_t end) {
+    return end << 32 | begin;
+}
+
+static int steal(Stealing *s, int thief) {
+    for (int i = 1; i < s->work.n_threads; i++) {
+        _Atomic uint64_t *theirs = &s->ranges[(thief + i) % s->work.n_threads].units;
+        for (uint64_t seen = atomic_load(theirs); (uint32_t)seen < seen >> 32;) {
+            uint64_t begin = (uint32_t)seen, end = seen >> 32, middle = (begin + end) / 2;
+            if (atomic_compare_exchange_weak(theirs, &seen, range(begin, middle))) {
+                atomic_store(&s->ranges[thief].units, range(middle, end));
+                return 1;
+            }
+        }
+    }
+    return 0;
+}
+
+static void work_and_steal(void *context, int index) {
+    Stealing *s = context;
+    _Atomic uint64_t *mine = &s->ranges[index].units;
+    do {
+        for (uint64_t seen; seen = atomic_load(mine), (uint32_t)seen < seen >> 32;)
+            if (atomic_compare_exchange_weak(mine, &seen, seen + 1))
+                s->work.task(s->work.context, (uint32_t)seen, (uint32_t)seen + 1);
+    } while (steal(s, index));
+}
+
+void fw_run_stealing(Work *work) {
+    Stealing s;  // not cleared: few of the ranges are used
+    s.work = *work;
+    for (int i = 0; i < work->n_threads; i++)
+        atomic_init(&s.ranges[i].units, range(share_start(work, i), share_start(work, i + 1)));
+    run_shares(work_and_steal, &s, work->n_threads);
 }

@@ -1,7 +1,6 @@
 // Scoring a forest. The structures here are mirrored in forest_kernels/predict.py.
 #pragma once
 #include "forest.h"
-#include "threads.h"
 
 enum {
     FW_IDENTITY,
@@ -21,6 +20,23 @@ enum { FW_ANY_COMPARISON, FW_FLOAT, FW_QUANTIZED, FW_FLINT };
 enum { FW_ANY_KERNEL, FW_SWEEP, FW_WALK, FW_ROW_SWEEP, FW_ROW_FUNCTION, FW_BLOCK_FUNCTION };
 enum { FW_DOUBLE_ROWS = 1, FW_RAW = 2, FW_FROM_SPARSE = 4, FW_ALL_COLUMNS = 8 };  // a call's mode
 enum { RANGES_PER_KEY = 8 };  // in the directory of a table of statistics
+
+// A thread back end calls the task on ranges that together cover 0 to n_units once, on up to n_threads
+// threads of which the caller is one, and returns when all are done.
+typedef struct {
+    void (*task)(void *context, int64_t begin, int64_t end);
+    void *context;
+    int64_t n_units;
+    int n_threads;
+} Work;
+typedef void FwBackend(Work *work);
+
+FW_API FwBackend fw_run_pool, fw_run_stealing, fw_run_openmp;
+
+// Where the i-th of the equal shares begins.
+static inline int64_t share_start(const Work *work, int i) {
+    return work->n_units * i / work->n_threads;
+}
 
 // Code from elsewhere, run in place of our kernels on rows to which the input rules are applied.
 // A row function takes a float row unless double_input, and starts its sums from the forest's base.

@@ -11,7 +11,7 @@ enum {
     SETS_PER_TABLE = 64,                 // one bit of a word each
     SHUFFLE_ENTRIES = 128,               // the most that a shuffle can index
     WAYS = 8,                            // how many steps the walk takes side by side
-    WALK_TILE = 8192,                    // and its most rows at a time
+    WALK_TILE = 16384,                   // and its most rows at a time
 };
 
 // A lane is a feature read in one way: as a number, a number whose zero is missing, or a category.

@@ -9,7 +9,7 @@ FW_DISPATCH(Kernel, walk_kernel)
 
 enum {
     MOST_SWEPT_TESTS = 1 << 20,  // each takes a vector of every thread's scratch space
-    WALK_TILE_CELLS = 1 << 18,
+    WALK_TILE_CELLS = 1 << 19,
     CYCLES_PER_THREAD = 150000,  // several times the cost of waking one
 };
 
@@ -89,7 +89,7 @@ static void do_without_sweep(FwPredictor *p) {
     p->plan.rows_per_thread = (int64_t)(CYCLES_PER_THREAD / (p->walk_cycles + other_cycles(p))) + 1;
     // A long tile pays for fetching a large tree once, but its keys and sums must stay in the cache.
     int64_t cells = p->n_lanes + 1 + 2 * p->forest.n_outputs;
-    int64_t most_rows = clamp(4 * (int64_t)p->most_leaves, WALK_TILE / 8, WALK_TILE);
+    int64_t most_rows = clamp(4 * (int64_t)p->most_leaves, WALK_TILE / 16, WALK_TILE);
     p->tile_rows = (int)clamp(WALK_TILE_CELLS / cells, 8 * WAYS, most_rows) / WAYS * WAYS;
 }
 
@@ -123,9 +123,9 @@ static int prepare_kernels(FwPredictor *p) {
 }
 
 static int prepare(FwPredictor *p) {
-    jmp_buf on_failure;
-    p->kept.on_failure = p->passing.on_failure = &on_failure;
-    if (setjmp(on_failure))
+    if (setjmp(p->kept.exhausted))
+        return FW_NO_MEMORY;
+    if (setjmp(p->passing.exhausted))
         return FW_NO_MEMORY;
     list_trees(p);
     if (p->plan.kernel != FW_ROW_FUNCTION && p->plan.kernel != FW_BLOCK_FUNCTION)
@@ -143,7 +143,7 @@ int fw_prepare(const FwForest *forest, FwPlan *plan, FwPredictor **predictor) {
         return FW_NO_MEMORY;
     *p = (FwPredictor){.forest = *forest, .plan = *plan};
     int status = prepare(p);
-    release(&p->passing);
+    arena_free(&p->passing);
     *plan = p->plan;
     if (status)
         fw_release(p);
@@ -151,6 +151,6 @@ int fw_prepare(const FwForest *forest, FwPlan *plan, FwPredictor **predictor) {
 }
 
 void fw_release(FwPredictor *p) {
-    release(&p->kept);
+    arena_free(&p->kept);
     free(p);
 }

@@ -64,7 +64,6 @@ FW_INLINE void sweep_group(const vu8 *step, size_t n_steps, Ranks ranks, const s
         reached[i] = (vu8)leaves[i] ^ 128;
 }
 
-// A group's values are added as soon as it is swept, so that those additions overlap the next group's steps.
 static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *sums, void *reached) {
     size_t n_pages = (p->n_lanes + 15) / 16;
     for (int row = 0; row < n_rows; row++) {
@@ -73,24 +72,23 @@ static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *
         const vu8 *steps = (const vu8 *)p->row_program;
         for (int64_t first = 0; first < p->forest.n_trees; first += GROUP_TREES) {
             size_t n_steps = p->row_steps[first / GROUP_TREES];
+            vu8 *own = (vu8 *)((LeafNumber *)reached + first);
             if (n_pages <= 2 && !any_missing)
-                sweep_group(steps, n_steps, ranks, 2, 0, reached);
+                sweep_group(steps, n_steps, ranks, 2, 0, own);
             else if (n_pages <= 2)
-                sweep_group(steps, n_steps, ranks, 2, 1, reached);
+                sweep_group(steps, n_steps, ranks, 2, 1, own);
             else if (n_pages <= 4 && !any_missing)
-                sweep_group(steps, n_steps, ranks, 4, 0, reached);
+                sweep_group(steps, n_steps, ranks, 4, 0, own);
             else
-                sweep_group(steps, n_steps, ranks, n_pages, any_missing, reached);
+                sweep_group(steps, n_steps, ranks, n_pages, any_missing, own);
             steps += n_steps * N_STEP_PARTS * ROW_VECTORS;
-            size_t n_trees = at_most(GROUP_TREES, p->forest.n_trees - first);
-            add_leaves(&p->forest, p->swept + first, n_trees, reached, 1, row, 1, sums);
         }
+        add_leaves(&p->forest, p->swept, p->forest.n_trees, reached, 1, row, 1, sums);
     }
 }
 
 static size_t scratch_bytes(const FwPredictor *p) {
-    (void)p;
-    return GROUP_TREES;
+    return p->forest.n_trees + GROUP_TREES;
 }
 
 const Kernel FW_PER_ISA(row_sweep_kernel) = {add_trees, scratch_bytes, VECTOR_BYTES, {0}};

@@ -14,7 +14,6 @@ typedef struct {
     atomic_int status;
 } Call;
 
-enum { ALIGNMENT = 64 };
 static pthread_key_t scratch_key;
 
 __attribute__((constructor)) static void make_scratch_key(void) {
@@ -22,7 +21,7 @@ __attribute__((constructor)) static void make_scratch_key(void) {
 }
 
 static size_t aligned(size_t bytes) {
-    return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    return (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
 }
 
 // Each thread keeps one block, which begins with its size, until it exits.
@@ -30,12 +29,12 @@ static char *thread_scratch(size_t bytes) {
     size_t *block = pthread_getspecific(scratch_key);
     if (!block || *block < bytes) {
         free(block);
-        pthread_setspecific(scratch_key, block = aligned_alloc(ALIGNMENT, ALIGNMENT + aligned(bytes)));
+        pthread_setspecific(scratch_key, block = aligned_alloc(CACHE_LINE, CACHE_LINE + aligned(bytes)));
         if (!block)
             return NULL;
         *block = bytes;
     }
-    return (char *)block + ALIGNMENT;
+    return (char *)block + CACHE_LINE;
 }
 
 // Libraries refuse such values in any column, whether or not a tree reads it.

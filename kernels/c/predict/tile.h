@@ -17,13 +17,6 @@ enum { TILE = 8 * VECTOR_BYTES };
 #endif
 #define EACH(i, n) UNROLL(16) for (size_t i = 0; i < (n); i++)
 
-// Has a vector computed as it is written. GCC would regroup the work, in ways that need more registers.
-#if defined(FW_ISA_AVX2) && !defined(__clang__)
-#define KEEP(vector) __asm__("" : "+x"(vector))
-#else
-#define KEEP(vector) (void)(vector)
-#endif
-
 FW_INLINE int any_bit(Mask mask) {
     uint64_t bits = 0;
     EACH(i, LANES64)

@@ -11,7 +11,6 @@ enum {
     HOT_LEAVES = 1 << 14,  // and so is all of a tree this small, if the rows are about as many
     LEAVES_PER_SUM = 2048,
     LANES_AT_ONCE = 32,
-    CACHE_LINE = 64,
 };
 
 // Constants in each copy of the step. Only a careful one heeds missing values and categories.

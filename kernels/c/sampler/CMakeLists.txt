@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 fw_library(sampler
-  SOURCES binning.c chain.c grow.c histogram.c latent.c linear.c memory.c moves.c order.c random.c record.c
-          residual.c rows.c rules.c sparse.c team.c tree.c votes.c
+  SOURCES binning.c chain.c grow.c histogram.c latent.c linear.c moves.c order.c random.c record.c
+          residual.c rows.c rules.c sparse.c tree.c votes.c ../arena.c ../team.c
   PER_ISA passes.c products.c scores.c draws.c tails.c)
 target_link_libraries(sampler PRIVATE Threads::Threads)
 

@@ -5,7 +5,6 @@
 // changes shape within the eight, each shape has zeros for the other's draws. So every sum still runs in tree
 // order, and equals a plain walk's to the bit.
 #include <stdbool.h>
-#include <stdlib.h>
 
 #include "lanes.h"
 #include "sampler.h"
@@ -18,8 +17,6 @@ enum {
     MAX_PARTS = 48,     // that are added to a row while its sums stay in registers
     TABLE_LEAVES = 1024,
     FEW_ROWS = 3,
-    MISSING_LEFT = 1,  // flags as in shapes.py
-    CATEGORICAL = 4,
 };
 
 typedef struct {
@@ -74,7 +71,7 @@ static void list_codes(const Tile *tile, const double *x, Codes *codes) {
 }
 
 static void test_codes(const FwPosterior *posterior, int64_t test, const Codes *codes, Bits *right) {
-    Bits left = posterior->flags[test] & MISSING_LEFT ? codes->missing : (Bits){0};
+    Bits left = posterior->flags[test] & FW_MISSING_LEFT ? codes->missing : (Bits){0};
     const uint32_t *set = posterior->set_words + posterior->set_start[test];
     for (int64_t i = 0; i < posterior->set_start[test + 1] - posterior->set_start[test]; i++)
         for (uint32_t rest = set[i] & codes->present[i]; rest; rest &= rest - 1)
@@ -86,7 +83,7 @@ static void test_codes(const FwPosterior *posterior, int64_t test, const Codes *
 
 static void test_numbers(const Tile *tile, int64_t test, const double *x, Bits *right) {
     double cut = tile->posterior->threshold[test];
-    bool missing_left = tile->posterior->flags[test] & MISSING_LEFT;
+    bool missing_left = tile->posterior->flags[test] & FW_MISSING_LEFT;
     for (int w = 0; w < tile->n_words; w++) {
         const vf64 *own = (const vf64 *)(x + 64 * w);
         uint64_t bits = 0;
@@ -101,7 +98,7 @@ static void run_tests(const Tile *tile, const double *x, Codes *codes) {
     for (int64_t test = 0; test < posterior->n_tests; test++) {
         int feature = posterior->feature[test];
         const double *column = x + (size_t)feature * tile->n_words * 64;
-        if (!(posterior->flags[test] & CATEGORICAL)) {
+        if (!(posterior->flags[test] & FW_CATEGORICAL)) {
             test_numbers(tile, test, column, &tile->goes_right[test]);
             continue;
         }
@@ -280,7 +277,7 @@ static void sum_draws(Tile *tile, double base, double *out, int64_t stride) {
     for (int64_t tree = 0; tree < posterior->n_trees; tree++)
         tile->route[tree].shape = -1;
     for (int64_t first = 0; first < posterior->n_draws; first += BLOCK) {
-        int n_draws = posterior->n_draws - first < BLOCK ? (int)(posterior->n_draws - first) : BLOCK;
+        int n_draws = (int)at_most(BLOCK, posterior->n_draws - first);
         memset(tile->sum, 0, (tile->n_rows + 7) / 8 * 8 * sizeof(Block));
         for (int64_t tree = 0; tree < posterior->n_trees; tree++) {
             Versions versions;

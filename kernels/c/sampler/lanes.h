@@ -35,13 +35,6 @@ FW_INLINE vi32 load_kept(const int32_t *numbers, const void *rows, int k) {
 #endif
 }
 
-// Has a running sum computed here. GCC would put off the additions, and run out of registers for their terms.
-#ifdef FW_ISA_AVX2
-#define SETTLE(sum) __asm__("" : "+x"(sum))
-#else
-#define SETTLE(sum) (void)0
-#endif
-
 // One bit for each lane in which a > b.
 FW_INLINE uint64_t greater_bits(vi8 a, vi8 b) {
 #if defined(FW_ISA_AVX512)

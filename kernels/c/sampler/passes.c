@@ -60,8 +60,8 @@ static Total sum_weighted(const int32_t *residual, const int32_t *share, const L
                 vi32 kept = load_kept(own_share, word, k);
                 weight += (vu32)kept;
                 products += multiply_pairs(own + k * LANES32, kept, k == WORD_VECTORS - 1);
-                SETTLE(products);
-                SETTLE(weight);
+                KEEP(products);
+                KEEP(weight);
             }
             long_add(&weights, weight);
         }

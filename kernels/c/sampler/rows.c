@@ -2,18 +2,20 @@
 
 enum { SHARD_ROWS = 50000 };  // fewer are not worth handing to another thread
 
+static int longest_shard(const Shards *shards) {
+    return (shards->n_words + shards->n_shards - 1) / shards->n_shards;
+}
+
 void shards_init(Shards *shards, Arena *arena, int n_rows) {
     *shards = (Shards){
         .n_rows = n_rows, .n_words = (int)(((size_t)n_rows + 63) / 64), .n_shards = 1, .n_threads = 1};
     while (shards->n_shards < MAX_SHARDS && 2 * shards->n_shards * SHARD_ROWS <= n_rows)
         shards->n_shards *= 2;
-    for (int size = 0; size < N_SIZES; size++)
-        shards->pool[size] = (Pool){arena, (size_t)shards->n_shards << size, NULL};
-    shards->joined = arena_take(arena, shards->n_words * sizeof(uint64_t));
-}
-
-static int longest_shard(const Shards *shards) {
-    return (shards->n_words + shards->n_shards - 1) / shards->n_shards;
+    while (1 << shards->unit_bits < CACHE_LINE ||
+           (list_bytes(longest_shard(shards)) - 1) >> shards->unit_bits >= N_SIZES)
+        shards->unit_bits++;
+    for (size_t n_units = 1; n_units <= N_SIZES; n_units++)
+        shards->pool[n_units] = (Pool){arena, n_units * shards->n_shards << shards->unit_bits, NULL};
 }
 
 RowSet set_of_all(Shards *shards) {
@@ -30,46 +32,24 @@ RowSet set_of_all(Shards *shards) {
     return all;
 }
 
-typedef struct {
-    const Shards *shards;
-    const RowSet *parts;
-    int n_parts;
-    RowSet whole;
-} Joining;
-
+// `context` is two sets, and then their union. The merge has no branch that depends on the rows.
 static void join_shard(void *context, int shard) {
-    const Joining *job = context;
-    uint64_t *joined = job->shards->joined;
-    uint32_t first = UINT32_MAX, end = 0;
-    for (int i = 0; i < job->n_parts; i++) {
-        const List *part = list_of(job->parts[i], shard);
-        if (!part->n_words)
-            continue;
-        EACH_WORD(word, part)
-            joined[word->at] |= word->bits;
-        uint32_t low = part->word[0].at, high = part->word[part->n_words - 1].at;
-        first = low < first ? low : first;
-        end = high < end ? end : high + 1;
-    }
-    List *whole = list_of(job->whole, shard);
+    const RowSet *sets = context;
+    List *first = list_of(sets[0], shard), *second = list_of(sets[1], shard),
+         *whole = list_of(sets[2], shard);
+    first->word[first->n_words] = second->word[second->n_words] = (Word){0, UINT32_MAX};
     Word *next = whole->word;
-    for (uint32_t at = first; at < end; at++) {
-        uint64_t bits = joined[at];
-        joined[at] = 0;
-        *next = (Word){bits, at};
-        next += bits != 0;
+    for (const Word *a = first->word, *b = second->word; (a->at & b->at) != UINT32_MAX;) {
+        uint64_t takes_a = a->at <= b->at, takes_b = b->at <= a->at;
+        *next++ = (Word){(a->bits & -takes_a) | (b->bits & -takes_b), a->at < b->at ? a->at : b->at};
+        a += takes_a;
+        b += takes_b;
     }
     whole->n_words = (int)(next - whole->word);
 }
 
-RowSet set_joining(Shards *shards, const RowSet *parts, int n_parts) {
-    int room = 0, count = 0;
-    for (int i = 0; i < n_parts; i++) {
-        room += longest_list(shards, parts[i]);
-        count += parts[i].count;
-    }
+RowSet set_joining(Shards *shards, RowSet first, RowSet second, int room) {
     RowSet whole = set_with_room(shards, room < longest_shard(shards) ? room : longest_shard(shards));
-    whole.count = count;
-    shards_run(shards, join_shard, &(Joining){shards, parts, n_parts, whole});
+    shards_run(shards, join_shard, (RowSet[]){first, second, whole});
     return whole;
 }

@@ -4,13 +4,10 @@
 // A large table is dealt into shards, which threads share out, and a set has a list for each. The number
 // of shards depends on the rows alone, so that sums run in the same order on any number of threads.
 #pragma once
-#include <stdint.h>
-
-#include "memory.h"
+#include "arena.h"
 #include "team.h"
 
 enum { MAX_SHARDS = 16, N_SIZES = 32 };
-enum { SMALLEST_SIZE = 6 };  // a cache line, which two threads should not share
 
 typedef struct __attribute__((packed, aligned(4))) {
     uint64_t bits;
@@ -23,8 +20,8 @@ typedef struct {
 } List;
 
 typedef struct {
-    char *lists;  // one for each shard, 2^size bytes apart
-    int size;
+    char *lists;  // one for each shard, `stride` bytes apart
+    int stride;
     int count;
 } RowSet;
 
@@ -32,12 +29,12 @@ typedef struct {
     int n_rows, n_words, n_shards;
     int n_threads;
     Team *team;
-    Pool pool[N_SIZES];
-    uint64_t *joined;  // scratch: a word for each 64 rows, all 0 between uses
+    int unit_bits;  // strides are multiples of 2^unit_bits: whole cache lines, which threads should not share
+    Pool pool[N_SIZES + 1];
 } Shards;
 
 static inline List *list_of(RowSet set, int shard) {
-    return (List *)(set.lists + ((size_t)shard << set.size));
+    return (List *)(set.lists + (size_t)shard * set.stride);
 }
 
 // Asks for the start of a list that has left the cache. A pass over the list reads ahead from there.
@@ -78,16 +75,19 @@ static inline int longest_list(const Shards *shards, RowSet set) {
     return longest;
 }
 
+static inline int list_bytes(int n_words) {
+    return (int)(sizeof(List) + (n_words + (size_t)1) * sizeof(Word));
+}
+
 // With nothing set.
 static inline RowSet set_with_room(Shards *shards, int n_words) {
-    size_t bytes = sizeof(List) + (n_words + (size_t)1) * sizeof(Word);
-    int size = 64 - __builtin_clzll((bytes - 1) | 1 << (SMALLEST_SIZE - 1));
-    return (RowSet){.lists = pool_take(&shards->pool[size]), .size = size};
+    int n_units = ((list_bytes(n_words) - 1) >> shards->unit_bits) + 1;
+    return (RowSet){.lists = pool_take(&shards->pool[n_units]), .stride = n_units << shards->unit_bits};
 }
 
 RowSet set_of_all(Shards *shards);
-RowSet set_joining(Shards *shards, const RowSet *parts, int n_parts);
+RowSet set_joining(Shards *shards, RowSet first, RowSet second, int room);  // with no count
 
 static inline void set_release(Shards *shards, RowSet set) {
-    pool_return(&shards->pool[set.size], set.lists);
+    pool_return(&shards->pool[set.stride >> shards->unit_bits], set.lists);
 }

@@ -1,12 +1,9 @@
 // The sampler library's interface: a stepping sampler for one sum of trees.
 // Functions that return int give 0, or FW_NO_MEMORY, after which the chain can only be freed.
 #pragma once
-#include <stddef.h>
-#include <stdint.h>
+#include "forest.h"
 
-#include "cpu.h"
-
-enum { FW_NO_MEMORY = 1, FW_MAX_DEPTH = 64, FW_ROW_PADDING = 64, FW_MISSING_BYTE = 255 };
+enum { FW_MAX_DEPTH = 64, FW_ROW_PADDING = 64, FW_MISSING_BYTE = 255 };
 
 // One binned column, readable up to the next multiple of FW_ROW_PADDING rows.
 // A missing number has bin FW_MISSING_BYTE, or n_bins if wide. A missing category is the last level.

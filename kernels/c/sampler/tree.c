@@ -105,25 +105,38 @@ void tree_release_rows(FwChain *chain, Node *top) {
         set_release(&chain->residual.shards, top[u].rows.set);
 }
 
-// On a large table, only the root and the leaves keep their rows between visits, to save memory.
+// On a large table, only the root and the leaves keep their rows between visits, to save memory. A new
+// leaf has its parent's room, and gives back what it does not need.
 void tree_forget_rows(FwChain *chain, Tree *tree) {
     if (chain->model.n_rows < FEWEST_FORGOTTEN)
         return;
+    Shards *shards = &chain->residual.shards;
     EACH_SPLIT(node, tree->node)
         if (node->depth) {
-            set_release(&chain->residual.shards, node->rows.set);
+            set_release(shards, node->rows.set);
             node->rows.set.lists = NULL;
         }
+    EACH_LEAF(leaf, tree->node) {
+        RowSet set = leaf->rows.set;
+        if (set.stride - list_bytes(longest_list(shards, set)) >= 1 << shards->unit_bits) {
+            residual_flush(&chain->residual);  // a change may wait on the set
+            leaf->rows.set = set_joining(shards, set, set, longest_list(shards, set));
+            leaf->rows.set.count = set.count;
+            set_release(shards, set);
+        }
+    }
 }
 
 void tree_recall_rows(FwChain *chain, Node *top) {
-    if (top->rows.set.lists)
-        return;
-    RowSet *parts = take_scratch(chain, top->size * sizeof *parts);
-    int n_parts = 0;
-    EACH_LEAF(leaf, top)
-        parts[n_parts++] = leaf->rows.set;
-    top->rows.set = set_joining(&chain->residual.shards, parts, n_parts);
+    Shards *shards = &chain->residual.shards;
+    for (Node *node = top + top->size - 1; !top->rows.set.lists; node--) {
+        if (node->rows.set.lists)
+            continue;
+        RowSet left = node[1].rows.set, right = node[1 + node[1].size].rows.set;
+        node->rows.set =
+            set_joining(shards, left, right, longest_list(shards, left) + longest_list(shards, right));
+        node->rows.set.count = left.count + right.count;
+    }
 }
 
 double tree_count_rows(const FwChain *chain, RowSet rows) {

@@ -1,1 +1,1 @@
-fw_library(shapley SOURCES explainer.c PER_ISA single.c double.c interventional.c)
+fw_library(shapley SOURCES explainer.c ../arena.c PER_ISA single.c posterior.c double.c interventional.c)

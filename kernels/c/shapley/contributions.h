@@ -20,6 +20,8 @@
 enum { WAYS = 4 };          // vectors that go through the points side by side
 enum { MOST_POINTS = 12 };  // in one pass over a tree
 
+enum { LEAF_VECTORS = (DRAWS_AT_ONCE + LANES - 1) / LANES };
+
 // What a split keeps while the splits below it are visited.
 typedef struct {
     Reals pull[TILE_VECTORS];
@@ -44,6 +46,14 @@ struct Pass {
 
 FW_INLINE double leaf_value(const Pass *pass, int32_t child) {
     return pass->leaves[~child * pass->explainer->forest.width];
+}
+
+// The same in every lane, or else with a lane for each draw.
+FW_INLINE void read_leaf(const Pass *pass, int32_t child, Reals *value) {
+    if (DRAWS_AT_ONCE == 1)
+        *value = all((Real)leaf_value(pass, child));
+    else
+        memcpy(value, pass->leaves + ~child * DRAWS_AT_ONCE, LEAF_VECTORS * sizeof *value);
 }
 
 typedef void Visit(const Pass *pass, int32_t number, Level *level, Reals *here, Reals *spare);
@@ -92,7 +102,7 @@ FW_INLINE void weigh_points(const Pass *pass, const Split *split, Level *level) 
 typedef struct {
     bool is_split;
     Reals *vectors;
-    Real value;
+    Reals value[LEAF_VECTORS];
 } Child;
 
 FW_INLINE void send_down(const Pass *pass, const Split *split, const Level *level, const Reals *reach,
@@ -137,8 +147,8 @@ FW_INLINE void bring_up(const Pass *pass, const Split *split, const Level *level
             const Real known = level->known[q];
             const Real weight = level->weight[q];
             EACH_WAY(i) {
-                Reals on_left = left.is_split ? left.vectors[at + i] : all(left.value);
-                Reals on_right = right.is_split ? right.vectors[at + i] : all(right.value);
+                Reals on_left = left.is_split ? left.vectors[at + i] : left.value[i % LEAF_VECTORS];
+                Reals on_right = right.is_split ? right.vectors[at + i] : right.value[i % LEAF_VECTORS];
                 Reals gap = on_left - on_right;
                 // So grouped, most of these products are the same for every row if both children are leaves.
                 integral[i] += (is_root ? all(1) : here[at + i]) * (gap * weight);
@@ -161,19 +171,19 @@ FW_INLINE void visit_children(const Pass *pass, const Split *split, Links links,
                               Reals *spare, const bool left_is_split, const bool right_is_split,
                               const bool is_root, const int ways, Visit *visit) {
     const size_t size = (size_t)pass->n_points * pass->n_vectors;
-    Child left = {left_is_split, spare, 0};
-    Child right = {right_is_split, spare + size * left_is_split, 0};
+    Child left = {left_is_split, .vectors = spare};
+    Child right = {right_is_split, .vectors = spare + size * left_is_split};
     spare = right.vectors + size * right_is_split;
     if (left_is_split || right_is_split)
         send_down(pass, split, level, here, left, right, is_root, ways);
     if (left_is_split)
         visit(pass, links.child[LEFT], level + 1, left.vectors, spare);
     else
-        left.value = (Real)leaf_value(pass, links.child[LEFT]);
+        read_leaf(pass, links.child[LEFT], left.value);
     if (right_is_split)
         visit(pass, links.child[RIGHT], level + 1, right.vectors, spare);
     else
-        right.value = (Real)leaf_value(pass, links.child[RIGHT]);
+        read_leaf(pass, links.child[RIGHT], right.value);
     bring_up(pass, split, level, here, left, right, is_root, ways);
 }
 
@@ -244,23 +254,22 @@ static int vectors_for(int64_t n_rows) {
     return n_vectors < WAYS - 1 ? n_vectors : (n_vectors + WAYS - 1) / WAYS * WAYS;
 }
 
-static int explain(const FwExplainer *explainer, const FwQuestion *q) {
+static Pass new_pass(const FwExplainer *explainer, size_t most_vectors, Arena *scratch) {
+    const size_t stack_size = 2 * explainer->most_depth * at_most(MOST_POINTS, explainer->most_points);
+    return (Pass){
+        explainer,
+        .tile = reserve(scratch, explainer->n_views * most_vectors, sizeof(Reals)),
+        .credit = reserve(scratch, explainer->n_views * most_vectors, sizeof(Reals)),
+        .levels = reserve(scratch, explainer->most_depth, sizeof(Level)),
+        .stack = reserve(scratch, stack_size * most_vectors, sizeof(Reals)),
+        .pruned = reserve(scratch, explainer->most_splits, sizeof(Links)),
+    };
+}
+
+static inline void explain(const FwExplainer *explainer, const FwQuestion *q, Arena *scratch) {
     // A posterior's trees are small, so more rows share each split's set-up and still stay in the cache.
     const int most_rows = explainer->forest.n_draws > 1 ? TILE : TILE / 2;
-    const size_t most_vectors = vectors_for(at_most(most_rows, q->n_rows));
-    const size_t tile_size = explainer->n_views * most_vectors;
-    const size_t stack_size =
-        2 * explainer->most_depth * at_most(MOST_POINTS, explainer->most_points) * most_vectors;
-    const size_t bytes = explainer->most_depth * sizeof(Level) +
-                         (2 * tile_size + stack_size) * sizeof(Reals) +
-                         explainer->most_splits * sizeof(Links);
-    Pass pass = {explainer, .levels = allocate(bytes)};
-    if (!pass.levels)
-        return FW_NO_MEMORY;
-    pass.tile = (Reals *)(pass.levels + explainer->most_depth);
-    pass.credit = pass.tile + tile_size;
-    pass.stack = pass.credit + tile_size;
-    pass.pruned = (Links *)(pass.stack + stack_size);
+    Pass pass = new_pass(explainer, vectors_for(at_most(most_rows, q->n_rows)), scratch);
     for (int64_t first = 0; first < q->n_rows; first += most_rows) {
         int n_rows = (int)at_most(most_rows, q->n_rows - first);
         pass.n_vectors = vectors_for(n_rows);
@@ -268,6 +277,4 @@ static int explain(const FwExplainer *explainer, const FwQuestion *q) {
                   pass.tile);
         credit_tile(explainer, q, first, n_rows, &pass, pass.credit, pass.n_vectors);
     }
-    free(pass.levels);
-    return FW_OK;
 }

@@ -5,12 +5,13 @@
 
 // The kernels read a row's side from the sign of a share, so none may be 0, even as a float32.
 #define LEAST_SHARE 1e-30
-#define PI 3.14159265358979323846
 
 enum { FLAG_COMBINATIONS = 8 };
+enum { LASTING_DRAWS = 4 };  // of a shape, on average, from which it pays to explain draws side by side
 
 FW_DISPATCH(Kernel, single_kernel)
 FW_DISPATCH(Kernel, double_kernel)
+FW_DISPATCH(Kernel, posterior_kernel)
 FW_DISPATCH(Kernel, interventional_kernel)
 
 // What the path to a node has asked of one feature.
@@ -87,7 +88,7 @@ static int points_needed(int n_features) {
 // Gauss-Legendre on (0, 1): Newton's method finds each root of the Legendre polynomial of degree n.
 static void find_gauss_rule(int n, Point *rule) {
     for (int i = 0; i < n; i++) {
-        double x = cos(PI * (i + 0.75) / (n + 0.5));
+        double x = cos(M_PI * (i + 0.75) / (n + 0.5));
         double slope = 1;
         for (int step = 0; step < 8; step++) {
             double value = x;
@@ -111,8 +112,8 @@ static void add_shapes(FwExplainer *explainer) {
     Links *links = reserve(&explainer->kept, room, sizeof *links);
     explainer->views = reserve(&explainer->kept, room, sizeof(View));
     explainer->shapes = reserve(&explainer->kept, forest->n_shapes, sizeof(Shape));
-    Asked *asked = reserve(&explainer->passing, forest->n_features, sizeof *asked);
-    int32_t *view_of = reserve(&explainer->passing, forest->n_features * FLAG_COMBINATIONS, sizeof *view_of);
+    Asked *asked = reserve(&explainer->kept, forest->n_features, sizeof *asked);
+    int32_t *view_of = reserve(&explainer->kept, forest->n_features * FLAG_COMBINATIONS, sizeof *view_of);
     for (int64_t i = 0, first = 0; i < forest->n_shapes; first += explainer->shapes[i++].n_splits) {
         Shape *shape = &explainer->shapes[i];
         *shape = (Shape){.splits = splits + first, .links = links + first};
@@ -125,9 +126,7 @@ static void add_shapes(FwExplainer *explainer) {
 }
 
 static int prepare(FwExplainer *explainer) {
-    jmp_buf on_failure;
-    explainer->kept.on_failure = explainer->passing.on_failure = &on_failure;
-    if (setjmp(on_failure))
+    if (setjmp(explainer->kept.exhausted))
         return FW_NO_MEMORY;
     add_shapes(explainer);
     if (explainer->most_depth > FW_EXPLAIN_MAX_DEPTH)
@@ -147,20 +146,32 @@ int fw_prepare_explainer(const FwForest *forest, FwIsa isa, int in_floats, FwExp
         return FW_NO_MEMORY;
     *explainer = (FwExplainer){.forest = *forest, .by_background = interventional_kernel(isa)};
     explainer->by_paths = in_floats ? single_kernel(isa) : double_kernel(isa);
+    if (!in_floats && forest->width == 1 &&
+        forest->n_draws * forest->n_trees >= LASTING_DRAWS * forest->n_shapes)
+        explainer->by_paths = posterior_kernel(isa);
     int status = prepare(explainer);
-    release(&explainer->passing);
     if (status)
         fw_release_explainer(explainer);
     return status;
 }
 
 void fw_release_explainer(FwExplainer *explainer) {
-    release(&explainer->kept);
+    arena_free(&explainer->kept);
     free(explainer);
 }
 
+static int answer(const FwExplainer *explainer, const FwQuestion *question, Arena *scratch) {
+    if (setjmp(scratch->exhausted))
+        return FW_NO_MEMORY;
+    (question->background ? *explainer->by_background : *explainer->by_paths)(explainer, question, scratch);
+    return FW_OK;
+}
+
 int fw_explain(const FwExplainer *explainer, const FwQuestion *question) {
-    return (question->background ? *explainer->by_background : *explainer->by_paths)(explainer, question);
+    Arena scratch = {0};
+    int status = answer(explainer, question, &scratch);
+    arena_free(&scratch);
+    return status;
 }
 
 static double mean_below(const Shape *shape, int32_t child, const double *leaves, int64_t width) {

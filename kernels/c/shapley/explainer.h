@@ -38,11 +38,11 @@ typedef struct {
     double position, weight;
 } Point;
 
-typedef int (*Kernel)(const FwExplainer *, const FwQuestion *);
+typedef void (*Kernel)(const FwExplainer *, const FwQuestion *, Arena *scratch);
 
 struct FwExplainer {
     FwForest forest;
-    Arena kept, passing;  // the second is freed once the explainer is prepared
+    Arena kept;
     const Kernel *by_paths, *by_background;
     View *views;
     Shape *shapes;

@@ -197,18 +197,14 @@ static void find_weights(size_t n, Weights *weights) {
     }
 }
 
-static int explain(const FwExplainer *explainer, const FwQuestion *q) {
-    const size_t n_levels = explainer->most_depth + 1, tile_size = (size_t)explainer->n_views * SET_VECTORS;
+static void explain(const FwExplainer *explainer, const FwQuestion *q, Arena *scratch) {
     const size_t n_weights = at_most(explainer->most_depth, explainer->n_views) + 1;
-    Reals *memory = allocate(3 * tile_size * sizeof(Reals) + n_levels * sizeof(Level) +
-                             n_weights * n_weights * sizeof(Weights));
-    if (!memory)
-        return FW_NO_MEMORY;
-    Pass pass = {explainer, .rows.cells = memory, .background.cells = memory + tile_size,
-                 .n_weights = n_weights};
-    pass.credit = memory + 2 * tile_size;
-    pass.levels = (Level *)(memory + 3 * tile_size);
-    pass.weights = (Weights *)(pass.levels + n_levels);
+    Pass pass = {explainer, .n_weights = n_weights};
+    pass.rows.cells = reserve(scratch, explainer->n_views, SET_ROWS * sizeof(Real));
+    pass.background.cells = reserve(scratch, explainer->n_views, SET_ROWS * sizeof(Real));
+    pass.credit = reserve(scratch, explainer->n_views, SET_ROWS * sizeof(Real));
+    pass.levels = reserve(scratch, explainer->most_depth + 1, sizeof(Level));
+    pass.weights = reserve(scratch, n_weights * n_weights, sizeof(Weights));
     find_weights(n_weights, pass.weights);
     fill_tile(explainer, q->background, (int)q->n_background, &pass.background);
     for (int64_t first = 0; first < q->n_rows; first += SET_ROWS) {
@@ -218,8 +214,6 @@ static int explain(const FwExplainer *explainer, const FwQuestion *q) {
         pass.levels[0] = (Level){.groups = {everyone}, .n_groups = 1};
         credit_tile(explainer, q, first, n_rows, &pass, pass.credit, pass.rows.n_vectors);
     }
-    free(memory);
-    return FW_OK;
 }
 
 const Kernel FW_PER_ISA(interventional_kernel) = explain;

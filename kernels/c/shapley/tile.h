@@ -19,18 +19,16 @@ typedef vi64 Mask;
 typedef Real Reals VECTOR;
 typedef Code Codes VECTOR;
 
-enum { TILE_BYTES = 1024 };  // at most, of one number for each row
+#ifndef DRAWS_AT_ONCE
+#define DRAWS_AT_ONCE 1
+#endif
+enum { TILE_BYTES = DRAWS_AT_ONCE > 1 ? 32768 : 1024 };  // at most, of one number for each row and draw
 enum {
     LANES = sizeof(Reals) / sizeof(Real),
     TILE_VECTORS = TILE_BYTES / sizeof(Reals),
     TILE = TILE_VECTORS * LANES
 };
 enum { ALWAYS_LEFT = -1, IN_NO_SET = INT32_MAX };  // in place of a category's code
-
-// Aligned, so that no vector straddles two cache lines.
-static void *allocate(size_t bytes) {
-    return aligned_alloc(64, (bytes / 64 + 1) * 64);
-}
 
 FW_INLINE Reals all(Real x) {
     return x - (Reals){0};

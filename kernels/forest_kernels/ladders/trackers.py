@@ -177,14 +177,11 @@ class Prefetching(Histograms):
     scan_kernel = staticmethod(prefetching_histograms)
 
 
-def bind_partition(library: ctypes.CDLL, isa_number: int) -> Callable[[Array, Array, int, Array], int]:
+def bind_partition(library: ctypes.CDLL, isa_name: str) -> Callable[[Array, Array, int, Array], int]:
     """`readable.partition` in vectors. Its arrays must be contiguous: uint32, uint8 and uint32."""
-    run, address = library.fw_partition, ctypes.c_void_p
-    run.argtypes = [ctypes.c_int, address, ctypes.c_int64, address, ctypes.c_int, address]
-    run.restype = ctypes.c_int64
-    return lambda rows, column, cut, spare: run(
-        isa_number, rows.ctypes.data, len(rows), column.ctypes.data, cut, spare.ctypes.data
-    )
+    run, size = library[f"fw_partition_{isa_name}"], ctypes.c_int64
+    run.restype = size
+    return lambda rows, x, cut, spare: run(rows.ctypes, size(len(rows)), x.ctypes, int(cut), spare.ctypes)
 
 
 class VectorPartition(Prefetching):
@@ -192,7 +189,7 @@ class VectorPartition(Prefetching):
 
     def __init__(self, chain: Any) -> None:
         super().__init__(chain)
-        self.partition = bind_partition(load_library("ladders"), isa.current_number())
+        self.partition = bind_partition(load_library("ladders"), isa.current())
 
     def split(self, start: int, end: int, feature: int, cut: int) -> int:
         return self.partition(self.order[start:end], self.X[:, feature], cut, self.spare[start:end])

@@ -99,6 +99,12 @@ class Normal(Model):
             if self.is_censored:
                 self._y[self._hidden] = 0
 
+    @property
+    def needs_no_steps(self) -> bool:
+        """Whether the forest draws everything, and its own sigma is all that `keep` would give."""
+        is_regrown = self.data.prior.get("n_warm", 0) > self.data.n_burn
+        return self.averages_trees and not (self.varies or self.has_t_tails or self.is_survey or is_regrown)
+
     def step(self) -> None:
         is_due = self.variance is not None and self.variance.is_due(self.forest.reshape_every)
         if self._n_waiting:

@@ -7,7 +7,7 @@ import numpy as np
 
 from forest_kernels import isa, predict
 from forest_kernels.cores import count_threads
-from forest_kernels.threads import BACKENDS, MAX_THREADS, backend_address
+from forest_kernels.predict import BACKENDS, MAX_THREADS, backend_address
 from workbench.forest.schema import Forest
 from workbench.tables.choices import check_choice
 

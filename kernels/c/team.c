@@ -1,3 +1,5 @@
+// Each helper has one lock-free slot, in which the caller offers a job and learns that it is done. Whoever
+// first claims the offer does the job, so the caller never waits for a thread to wake.
 #define _POSIX_C_SOURCE 200809L
 #include "team.h"
 
@@ -11,9 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
-// A chain's calls come microseconds apart, so a thread spins for a while before it sleeps.
+// Calls may come microseconds apart, so a thread spins for a while before it sleeps.
 enum { SPINS_PER_YIELD = 4096, AWAKE_NANOSECONDS = 300000 };
-enum { MAX_TEAM = 64 };
 
 typedef enum { IDLE, OFFERED, TAKEN, DISMISSED } Status;
 

@@ -1,4 +1,5 @@
-// A chain's memory. Running out jumps back to the entry point, so no other code checks for it.
+// Memory that is freed all at once. Running out jumps back to the entry point, so no other code checks for
+// it.
 #pragma once
 #include <setjmp.h>
 #include <stddef.h>

@@ -1,5 +1,7 @@
-// The threads that help one chain. Each chain has its own, so that several can be helped at once.
+// Threads that help a caller. Each chain has its own team, and all predictors share one.
 #pragma once
+
+enum { MAX_TEAM = 256 };
 
 typedef struct Team Team;
 typedef void Task(void *context, int part);

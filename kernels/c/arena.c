@@ -1,4 +1,4 @@
-#include "memory.h"
+#include "arena.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,7 +8,7 @@
 #endif
 enum { HUGE_PAGE = 1 << 21 };
 
-// A small chain takes each piece from the heap. So does any chain under a sanitizer, which watches the heap.
+// A small arena takes each piece from the heap. So does any arena under a sanitizer, which watches the heap.
 #ifdef FW_SANITIZE
 static const size_t HEAP_BYTES = SIZE_MAX;
 #else
