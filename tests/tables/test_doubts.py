@@ -82,6 +82,12 @@ def test_dates_that_are_not_read_are_pointed_out(read, cell):
     assert read(column(["May", "June"]))["x"][0] == "May"
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("cell", ["1:30 PM", "1:30pm", "13:30", "1:30:00 PM"])
+def test_times_that_are_read_give_no_warning(read, cell):
+    assert read(column([cell]))["x"][0] == pd.Timedelta("13:30:00")
+
+
 def test_one_column_may_have_bare_decimal_commas(read):
     assert read("price\n1.200,-\n950,-\n3,5\n")["price"].tolist() == [1200, 950, 3.5]
     assert read("price\n1.250\n")["price"][0] == 1.25

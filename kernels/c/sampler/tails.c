@@ -1,7 +1,6 @@
 // The order statistics that an interval needs, from each column of draws, without sorting it.
 #include <math.h>
 #include <stdbool.h>
-#include <stdlib.h>
 
 #include "lanes.h"
 #include "sampler.h"
