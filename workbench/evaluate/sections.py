@@ -91,7 +91,7 @@ def show_chains(report: Report, model: Any, level: float = 0.95, **traces: np.nd
         x = alt.X("draw:Q", title="Draw after burn-in", scale=alt.Scale(nice=False))
         y = alt.Y("value:Q", title=name.capitalize(), scale=alt.Scale(zero=False))
         chart = alt.Chart(shown, width=560, height=220).mark_line(strokeWidth=1).encode(x, y, color="Chain:N")
-        report.chart(chart, "Settled chains show no trend; if they agree, they overlap.")
+        report.chart(chart, "Chains that agree overlap. A drift too small to move the answers may remain.")
         report.record(name.replace(" ", "_"), [{"chain": j, "draws": own} for j, own in enumerate(trace, 1)])
     more = [mixing(trace[..., None]).assign(quantity=name) for name, trace in traces.items()]
     table = pd.concat([*more, found.table], ignore_index=True)[list(found.table)]
