@@ -18,7 +18,8 @@ CC = ["cc", "-O1", "-fPIC", f"-I{SOURCES}", f"-I{SOURCES.parent}", "-DFW_ISA=por
 @functools.cache
 def sound_objects():
     folder = tempfile.TemporaryDirectory()
-    subprocess.run([*CC, "-c", *SOURCES.glob("*.c")], cwd=folder.name, check=True)
+    shared = [SOURCES.parent / name for name in ("arena.c", "team.c")]
+    subprocess.run([*CC, "-c", *SOURCES.glob("*.c"), *shared], cwd=folder.name, check=True)
     return folder
 
 

@@ -14,7 +14,7 @@ X = np.random.default_rng(0).random((300, 3))
 @pytest.mark.parametrize(("n_chains", "n_jobs", "each"), [(1, 2, 2), (2, 7, 3), (4, 2, 1)])
 def test_cores_beyond_the_chains_are_shared_among_them(monkeypatch, n_chains, n_jobs, each):
     seen = []
-    monkeypatch.setattr(Sampler, "keep", lambda own, keep=Sampler.keep: (seen.append(own), keep(own)))
+    monkeypatch.setattr(Sampler, "record", lambda own, record=Sampler.record: seen.append(own) or record(own))
     BARTRegressor(2, 0, 1, n_chains, n_jobs, 0, False, auto=False).fit(X, X[:, 0])
     assert [sampler._chain.state.n_threads for sampler in seen] == [each] * n_chains
 

@@ -51,7 +51,7 @@ def test_tree_framing(plant):
 def test_compiled_forests_names_the_tables_that_it_ran(plant):
     plant({"library": 3, "our kernels": 0.1})
     words = answer("compiled_forests", tables="iris", libraries="LightGBM")
-    assert "if-else code, 2 trees are 3.00x as fast as LightGBM (tables timed: iris)" in words
+    assert "if-else code, 2 trees are 3x as fast as LightGBM (tables timed: iris)" in words
     assert "8 trees are 30.00x" in words and "XGBoost" not in words
 
 
@@ -59,7 +59,7 @@ def test_compiled_forests_without_a_library_compares_with_our_kernels(plant, fil
     Forest.load(files["model"]).save(tmp_path / "model.forest")
     plant({"our kernels": 0.1})
     words = answer("compiled_forests", model=str(tmp_path / "model.forest"), data=files["data"])
-    assert "3 trees are 0.10x as fast as our kernels (tables timed: rows)" in words
+    assert "3 trees are 0.1x as fast as our kernels (tables timed: rows)" in words
 
 
 def test_threading(plant):

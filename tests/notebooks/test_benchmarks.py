@@ -103,9 +103,9 @@ def test_explaining():
         seconds["XGBoost on spam", "XGBoost"] / seconds["XGBoost on spam", "ours"]
     )
     assert figures["verdict"]["XGBoost on spam", "Over XGBoost 3.4"] == "not measured"
-    assert figures["value"].filter(like="time of importance").item() == near(
-        seconds["BART", "importance"] / seconds["BART", "interval"]
-    )
+    for kind in ("The plain call", "Textbook BART"):
+        ratio = figures["value"].filter(like=kind).filter(like="time of importance").item()
+        assert ratio == near(seconds[kind, "importance"] / seconds[kind, "interval"])
 
 
 @pytest.mark.parametrize("peer", ["stand-in", pytest.param("tl2cgen", marks=pytest.mark.slow)])

@@ -54,7 +54,7 @@ def _guess_kind(cells: pa.Array, rows: pa.Array | None, title: str) -> str:
     """The kind of most cells, which are plain numbers if there are no `rows`."""
     first = cells.drop_null()[:_PROBE].to_pylist()
     are_partial = all(spellings.UNREAD_DATE.fullmatch(cell) and not read_date(cell) for cell in first)
-    if are_partial and not all(map(read_duration, first)):
+    if are_partial and not all(":" in cell and read_duration(cell) for cell in first):
         warn(
             f"Cells such as {first[0]!r} in {title} are not read as dates or times. Write them as "
             "2024-01-31 or 13:30, or name the column in `categorical` if they are labels."
