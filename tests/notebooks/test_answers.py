@@ -52,7 +52,7 @@ def test_compiled_forests_names_the_tables_that_it_ran(plant):
     plant({"library": 3, "our kernels": 0.1})
     words = answer("compiled_forests", tables="iris", libraries="LightGBM")
     assert "if-else code, 2 trees are 3x as fast as LightGBM (tables timed: iris)" in words
-    assert "8 trees are 30.00x" in words and "XGBoost" not in words
+    assert "8 trees are 30x" in words and "XGBoost" not in words
 
 
 def test_compiled_forests_without_a_library_compares_with_our_kernels(plant, files, tmp_path):
