@@ -18,27 +18,20 @@ FW_API const char *fw_build(void);
 #define FW_JOIN(name, isa) FW_JOIN_(name, isa)
 #define FW_PER_ISA(name) FW_JOIN(name, FW_ISA)
 
-#ifdef FW_HAVE_AVX2
-#define FW_IF_AVX2(name) &name##_avx2
+#if defined(FW_EMULATE)
+#define FW_VECTOR_COPIES(name) 0, &name##_avx512, &name##_neon
+#elif defined(FW_HAVE_AVX2)
+#define FW_VECTOR_COPIES(name) &name##_avx2, &name##_avx512
+#elif defined(FW_HAVE_NEON)
+#define FW_VECTOR_COPIES(name) 0, 0, &name##_neon
 #else
-#define FW_IF_AVX2(name) 0
-#endif
-#ifdef FW_HAVE_AVX512
-#define FW_IF_AVX512(name) &name##_avx512
-#else
-#define FW_IF_AVX512(name) 0
-#endif
-#ifdef FW_HAVE_NEON
-#define FW_IF_NEON(name) &name##_neon
-#else
-#define FW_IF_NEON(name) 0
+#define FW_VECTOR_COPIES(name) 0
 #endif
 
 // Declares each instruction set's copy of a table of kernels, and name(isa) to pick one.
-#define FW_DISPATCH(Table, name)                                                                  \
-    extern const Table name##_portable, name##_avx2, name##_avx512, name##_neon;                  \
-    static inline const Table *name(FwIsa isa) {                                                  \
-        const Table *built[] = {&name##_portable, FW_IF_AVX2(name), FW_IF_AVX512(name),           \
-                                FW_IF_NEON(name)};                                                \
-        return built[isa];                                                                        \
+#define FW_DISPATCH(Table, name)                                                      \
+    extern const Table name##_portable, name##_avx2, name##_avx512, name##_neon;      \
+    static inline const Table *name(FwIsa isa) {                                      \
+        const Table *built[FW_NEON + 1] = {&name##_portable, FW_VECTOR_COPIES(name)}; \
+        return built[isa];                                                            \
     }

@@ -62,6 +62,27 @@ def test_many_trees_on_several_tiles(sum_dtype, max_leaves, n_features, n_output
     assert all("row sweep" in ran[name] for name in ran if row_sweep and name != "portable")
 
 
+@pytest.mark.parametrize("n_features", [5, 70])
+@pytest.mark.parametrize("depth", [0, 1, 5, 8, 9])
+def test_a_row_through_shallow_trees_of_every_depth(depth, n_features):
+    """To depth 8 the row sweep fills them out, beside trees that stop sooner and in a last, part group."""
+    builder, rng = ForestBuilder(n_features), np.random.default_rng(depth)
+
+    def grow(levels, chance):
+        if not levels or rng.random() > chance:
+            return builder.leaf(rng.normal())
+        children = [grow(levels - 1, chance), grow(levels - 1, chance * 0.8)][:: rng.choice([1, -1])]
+        test = int(rng.integers(n_features)), rng.integers(-9, 9) / 4
+        return builder.split(*test, *children, missing=["left", "right"][rng.integers(2)])
+
+    for tree in range(300):
+        builder.add_tree(grow(depth if tree % 3 else rng.integers(depth + 1), 1))
+    X = rng.integers(-10, 10, (40, n_features)) / 4
+    X[::2][rng.random((20, n_features)) < 0.3] = np.nan
+    ran = check_every_path(builder.build(), X, sizes=range(1, 9))
+    assert all("row sweep" in ran[name] for name in ran if 0 < depth < 9 and name != "portable")
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_target_statistics_against_their_definition(seed):
     rng, plain = np.random.default_rng(seed), random_forest(seed, n_features=7, n_codes=0)

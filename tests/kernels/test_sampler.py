@@ -330,3 +330,17 @@ def test_a_chain_goes_on_in_a_forked_process_without_its_threads():
         finally:
             os._exit(not is_equal)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_stepping_the_feature_weights_by_hand_is_the_sparse_prior():
+    X = np.random.default_rng(0).random((200, 6))
+    by_hand, sparse, plain = (Sampler(X, n_trees=10, sparse_from=n, random_state=0) for n in (None, 0, None))
+    for sampler in (by_hand, sparse, plain):
+        sampler.set_response(3 * X[:, 0])
+    for _ in range(20):
+        by_hand.step()
+        by_hand.step_feature_weights()
+    sparse.step(20)
+    plain.step(20)
+    np.testing.assert_array_equal(by_hand.fitted(), sparse.fitted())
+    assert not np.array_equal(by_hand.fitted(), plain.fitted())

@@ -11,7 +11,7 @@ import numpy as np
 from forest_kernels.cores import available_memory
 from workbench.bart.burn_in import BurnIn, Gauge, movement
 from workbench.bart.fit import Fit, Record
-from workbench.bart.models import Data, Model, Normal
+from workbench.bart.models import Data, Model
 from workbench.bart.models.protocol import SIGMA
 from workbench.bart.posterior import assemble
 from workbench.bart.sampler import Sampler
@@ -70,7 +70,7 @@ class Run:
                 most = 2 if self._data.X.n_rows > _MANY_ROWS else 4
                 sampler.reshape_every = int(np.clip(n_draws // _LEAST_RESHAPES, 1, most))
         every = max(n_draws // _TRACE_POINTS, 1)
-        if type(chain) is Normal and chain.needs_no_steps:  # so many sweeps can run in one call
+        if chain.needs_no_steps:  # so many sweeps can run in one call
             for count in np.diff([*range(0, n_draws, every), n_draws]).tolist():
                 chain.forest.step(count, keep=True)
                 self.n_done += count

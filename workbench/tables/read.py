@@ -146,7 +146,7 @@ class TableFile:
             raise TypeError("columns must be a fitted model's `columns_`. To leave columns out, use `drop`.")
         if not (path := Path(path).expanduser()).exists():
             raise FileNotFoundError(f"There is no file {str(path)!r}.{nearest_file(path)}")
-        self.name, self.columns, self._totals_row = name or path.name, columns, -1
+        self.name, self.columns = name or path.name, columns
         self._header = header_lines(options.get("header", "auto"))
         self._missing, drop, categorical = map(as_list, map(options.get, ("missing", "drop", "categorical")))
         self._source = self._open(path, [*drop, *categorical])

@@ -104,15 +104,11 @@ void apply_link(const FwForest *f, double *scores, int64_t n_rows) {
         for (int64_t i = 0; i < n_rows * k; i++)
             scores[i] = rounded(f, scale * rounded(f, scores[i] / divisor));
     }
-    if (f->link == FW_SOFTMAX)
+    static void (*const link_row[FW_N_LINKS])(const FwForest *, double *) = {
+        [FW_SOFTMAX] = softmax, [FW_SORTED] = sort_scores, [FW_RISING_SOFTPLUS] = rising_softplus};
+    if (link_row[f->link])
         for (int64_t row = 0; row < n_rows; row++)
-            softmax(f, scores + row * k);
-    else if (f->link == FW_SORTED)
-        for (int64_t row = 0; row < n_rows; row++)
-            sort_scores(f, scores + row * k);
-    else if (f->link == FW_RISING_SOFTPLUS)
-        for (int64_t row = 0; row < n_rows; row++)
-            rising_softplus(f, scores + row * k);
+            link_row[f->link](f, scores + row * k);
     else if (linked_width(f) > k)
         for (int64_t row = n_rows; row--;)
             sequential_probit(f, scores + row * k, scores + row * (k + 1));

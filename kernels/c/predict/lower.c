@@ -94,7 +94,7 @@ void lower_nodes(FwPredictor *p) {
 }
 
 // A tree that is small or nearly complete is filled out with splits that change nothing.
-static Tree size_for_sweep(const FwForest *f, Tree tree) {
+static Tree size_for_sweep(const FwForest *f, Tree tree, int fills) {
     uint8_t depths[2 * SWEEP_LEAVES] = {0}, depth = 0;
     for (uint32_t i = 0, node = tree.root; i < 2 * tree.n_leaves - 1; i++, node++) {
         if (f->feature[node] >= 0)
@@ -103,7 +103,7 @@ static Tree size_for_sweep(const FwForest *f, Tree tree) {
             depth = depths[i];
     }
     tree.depth = depth;
-    tree.is_complete = depth <= 4 || (depth <= SWEEP_DEPTH && 2u << depth < 3 * tree.n_leaves);
+    tree.is_complete = fills || depth <= 4 || (depth <= SWEEP_DEPTH && 2u << depth < 3 * tree.n_leaves);
     if (tree.is_complete)
         tree.n_leaves = 1u << depth;
     return tree;
@@ -111,9 +111,9 @@ static Tree size_for_sweep(const FwForest *f, Tree tree) {
 
 // Lays out a subtree from leaf `first` on, and returns the number after its last. In a complete tree it must
 // fill `room` leaves, which copies of a leaf do; in any other, `room` is 0.
-static uint32_t lower_subtree(const FwPredictor *p, int64_t t, uint32_t node, uint32_t first, uint32_t room) {
+static uint32_t lower_subtree(const FwPredictor *p, const Tree *from, const Tree *to, uint32_t node,
+                              uint32_t first, uint32_t room) {
     const FwForest *f = &p->forest;
-    const Tree *from = &p->trees[t], *to = &p->swept[t];
     if (f->feature[node] < 0) {
         size_t bytes = leaf_bytes(f);
         uint32_t end = first + (room ? room : 1);
@@ -121,10 +121,10 @@ static uint32_t lower_subtree(const FwPredictor *p, int64_t t, uint32_t node, ui
             memcpy(to->values + leaf * bytes, from->values + f->left[node] * bytes, bytes);
         return end;
     }
-    uint32_t middle = lower_subtree(p, t, from->root + f->left[node], first, room / 2);
+    uint32_t middle = lower_subtree(p, from, to, from->root + f->left[node], first, room / 2);
     uint32_t test = p->lanes[*lane_number(p, node)].first_test + p->node_test[node];
     to->splits[middle] = (Split){test * p->sweep->vector_bytes, first * p->sweep->vector_bytes};
-    return lower_subtree(p, t, from->root + f->right[node], middle, room / 2);
+    return lower_subtree(p, from, to, from->root + f->right[node], middle, room / 2);
 }
 
 // In a complete tree, the lowest bit of a split's number tells its level, and is the level's first split.
@@ -140,26 +140,27 @@ static size_t split_room(const Tree *tree) {
     return tree->is_complete ? tree->n_leaves : (tree->n_leaves + 7) / 8 * 8;
 }
 
-void lower_splits(FwPredictor *p) {
+Tree *lower_splits(FwPredictor *p, int all_complete) {
     const FwForest *f = &p->forest;
     size_t n_leaves = 0, n_splits = 2 * SHUFFLE_ENTRIES;  // the sweep looks this far past a tree
-    p->swept = reserve(&p->kept, f->n_trees, sizeof *p->swept);
+    Tree *swept = reserve(&p->kept, f->n_trees, sizeof *swept);
     for (int64_t t = 0; t < f->n_trees; t++) {
-        p->swept[t] = size_for_sweep(f, p->trees[t]);
-        n_leaves += p->swept[t].n_leaves;
-        n_splits += split_room(&p->swept[t]);
+        swept[t] = size_for_sweep(f, p->trees[t], all_complete);
+        n_leaves += swept[t].n_leaves;
+        n_splits += split_room(&swept[t]);
     }
     Split *splits = reserve(&p->kept, n_splits, sizeof *splits);
     char *values = reserve(&p->kept, n_leaves, leaf_bytes(f));
     for (size_t i = 0; i < n_splits; i++)  // spare ones change nothing
         splits[i] = (Split){0, NO_LEAF * p->sweep->vector_bytes};
     for (int64_t t = 0; t < f->n_trees; t++) {
-        Tree *tree = &p->swept[t];
+        Tree *tree = &swept[t];
         tree->splits = splits;
         tree->values = values;
-        lower_subtree(p, t, tree->root, 0, tree->is_complete ? tree->n_leaves : 0);
+        lower_subtree(p, &p->trees[t], tree, tree->root, 0, tree->is_complete ? tree->n_leaves : 0);
         tree->is_oblivious = tree->is_complete && has_one_test_a_level(splits, tree->n_leaves);
         splits += split_room(tree);
         values += tree->n_leaves * leaf_bytes(f);
     }
+    return swept;
 }

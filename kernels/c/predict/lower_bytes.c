@@ -1,8 +1,7 @@
 // Tables for the kernels that shuffle bytes. Each is left null if the forest does not suit it.
 #include "keys.h"
 
-// The sweep's leaf values: for each few leaves of a tree, a page for each piece of a value, XORed with the
-// one before.
+// The sweep's leaf values: for each few leaves, a page for each piece of a value, XORed with the one before.
 void lower_leaf_pages(FwPredictor *p) {
     const FwForest *f = &p->forest;
     const PageFormat format = p->sweep->pages;
@@ -89,42 +88,53 @@ static int encode_tests(FwPredictor *p, uint8_t (*tests)[2]) {
     return 1;
 }
 
-// For each group of trees: their first splits, their second, and so on. Spare steps move nothing.
+// For each group of trees: their splits from left to right or, if all are complete, level by level.
 static void write_program(FwPredictor *p, uint8_t (*tests)[2]) {
-    size_t mask_bytes = p->sweep->vector_bytes, width = ROW_VECTORS_OF(mask_bytes) * mask_bytes;
+    size_t mask_bytes = p->sweep->vector_bytes, width = ROW_VECTORS * mask_bytes, n_parts = p->n_step_parts;
     uint8_t *program = p->row_program;
     for (int64_t t = 0; t < p->forest.n_trees; t++) {
-        const Tree *tree = &p->swept[t];
-        uint8_t *step = program + t % width;
-        for (uint32_t leaf = 1; leaf <= p->row_steps[t / width]; leaf++, step += N_STEP_PARTS * width) {
-            step[STEP_CUT * width] = INT8_MAX;  // no rank is above it
+        const Tree *tree = &p->row_trees[t];
+        uint32_t n_steps = p->row_steps[t / width];
+        for (uint32_t leaf = 1; leaf <= n_steps; leaf++) {
+            size_t place = n_parts == N_LEVEL_PARTS ? (leaf + n_steps + 1) >> __builtin_ffs(leaf) : leaf;
+            uint8_t *step = program + (place - 1) * n_parts * width + t % width;
+            step[STEP_CUT * width] = INT8_MAX;  // no rank is above it, so a spare step moves nothing
             if (leaf >= tree->n_leaves || tree->splits[leaf].from / mask_bytes == NO_LEAF)
                 continue;
             step[STEP_LANE * width] = tests[tree->splits[leaf].test / mask_bytes][0];
             step[STEP_CUT * width] = tests[tree->splits[leaf].test / mask_bytes][1];
-            step[STEP_FROM * width] = (uint8_t)(tree->splits[leaf].from / mask_bytes) ^ 128;
+            if (n_parts > STEP_FROM)
+                step[STEP_FROM * width] = (uint8_t)(tree->splits[leaf].from / mask_bytes) ^ 128;
         }
         if ((t + 1) % width == 0)
-            program += N_STEP_PARTS * p->row_steps[t / width] * width;
+            program += n_parts * n_steps * width;
     }
 }
 
 // The row sweep's program, if it would beat the walk. Returns the cycles that it takes.
 double lower_row_program(FwPredictor *p) {
-    size_t n_vectors = ROW_VECTORS_OF(p->sweep->vector_bytes), width = n_vectors * p->sweep->vector_bytes;
-    size_t n_groups = (p->forest.n_trees + width - 1) / width, n_steps = 0;
+    size_t width = ROW_VECTORS * p->sweep->vector_bytes, n_groups = (p->forest.n_trees + width - 1) / width;
     uint8_t (*tests)[2] = reserve(&p->passing, p->n_tests, sizeof *tests);
     p->byte_ranks = reserve(&p->kept, p->n_tests + p->n_lanes, 1);
     p->row_steps = reserve(&p->kept, n_groups, 1);
+    if (!encode_tests(p, tests))
+        return 0;
+
+    // A step of complete trees looks up no rank, so shallow trees are worth filling out.
+    double step_cycles = 3 + p->n_lanes / 10.0, level_step_cycles = 1.5, depth = 0, n_steps = 0;
     for (int64_t t = 0; t < p->forest.n_trees; t++)
-        if (p->swept[t].n_leaves - 1 > p->row_steps[t / width])
-            p->row_steps[t / width] = (uint8_t)(p->swept[t].n_leaves - 1);
+        depth = fmax(depth, p->swept[t].depth);
+    int fills = depth <= SWEEP_DEPTH && level_step_cycles * exp2(depth) < step_cycles * p->most_leaves;
+    p->row_trees = fills ? lower_splits(p, 1) : p->swept;
+    p->n_step_parts = fills ? N_LEVEL_PARTS : N_STEP_PARTS;
+    for (int64_t t = 0; t < p->forest.n_trees; t++)
+        p->row_steps[t / width] = (uint8_t)fmax(p->row_steps[t / width], p->row_trees[t].n_leaves - 1);
     for (size_t group = 0; group < n_groups; group++)
         n_steps += p->row_steps[group];
 
-    double cycles = (1 + n_vectors) / 2.0 * n_steps * (2 + p->n_lanes / 16.0);
-    if (encode_tests(p, tests) && cycles < p->walk_cycles) {
-        p->row_program = arena_take(&p->kept, N_STEP_PARTS * n_steps * width);
+    double cycles = n_steps * (fills ? level_step_cycles : step_cycles);
+    if (cycles < p->walk_cycles) {
+        p->row_program = arena_take(&p->kept, p->n_step_parts * (size_t)n_steps * width);
         write_program(p, tests);
     }
     return cycles;

@@ -14,7 +14,8 @@ enum {
     FW_ISOLATION,
     FW_SORTED,
     FW_RISING_SOFTPLUS,
-    FW_NONNEGATIVE
+    FW_NONNEGATIVE,
+    FW_N_LINKS
 };
 enum { FW_ANY_COMPARISON, FW_FLOAT, FW_QUANTIZED, FW_FLINT };
 enum { FW_ANY_KERNEL, FW_SWEEP, FW_WALK, FW_ROW_SWEEP, FW_ROW_FUNCTION, FW_BLOCK_FUNCTION };
@@ -44,8 +45,7 @@ static inline int64_t share_start(const Work *work, int i) {
 typedef void FwRowFunction(const void *row, double *raw);
 typedef void FwBlockFunction(void *context, const double *rows, int64_t n_rows, double *raw);
 
-// What is asked for, of a forest of one draw. fw_prepare settles what was left open and fills in the last two
-// fields.
+// What is asked for, of a forest of one draw. fw_prepare settles what was left open, and the last two fields.
 typedef struct {
     int32_t isa, kernel, comparison, n_threads, force_threads;
     FwBackend *backend;

@@ -10,6 +10,7 @@ enum {
     MOST_SEARCHED = 6 * TESTS_PER_RANK,  // tests on a lane; past this, ranking one value at a time is faster
     SETS_PER_TABLE = 64,                 // one bit of a word each
     SHUFFLE_ENTRIES = 128,               // the most that a shuffle can index
+    ROW_VECTORS = 2,                     // of trees, that the row sweep takes side by side
     WAYS = 8,                            // how many steps the walk takes side by side
     WALK_TILE = 16384,                   // and its most rows at a time
 };
@@ -63,12 +64,8 @@ typedef struct {
     uint32_t test, from;
 } Split;
 
-// How many vectors of trees the row sweep takes side by side. Only AVX-512's slow masks leave it time for
-// two.
-#define ROW_VECTORS_OF(vector_bytes) ((vector_bytes) == 64 ? 2 : 1)
-
 // For the row sweep, the same as vectors of bytes. A lane's top bit says that missing values go left.
-enum { STEP_LANE, STEP_CUT, STEP_FROM, N_STEP_PARTS };
+enum { STEP_LANE, STEP_CUT, STEP_FROM, N_STEP_PARTS, N_LEVEL_PARTS = STEP_FROM };
 
 typedef struct {
     char *values;
@@ -128,6 +125,8 @@ struct FwPredictor {
     uint8_t *leaf_pages;
     uint8_t *searches[2];  // the lanes' thresholds, as ranks.h reads them: for floats, and for doubles
 
+    Tree *row_trees;      // the swept ones, or complete copies of them
+    size_t n_step_parts;  // N_LEVEL_PARTS for the copies
     uint8_t *row_program, *row_steps;
     uint8_t *byte_ranks;  // lane by lane, from a rank among tests to one among distinct thresholds
 };
@@ -137,7 +136,7 @@ void find_lanes(FwPredictor *p);
 void find_tests(FwPredictor *p);
 int tabulate_sets(FwPredictor *p);  // returns whether the tables are small enough
 void lower_nodes(FwPredictor *p);
-void lower_splits(FwPredictor *p);
+Tree *lower_splits(FwPredictor *p, int all_complete);
 void lower_leaf_pages(FwPredictor *p);
 void lower_searches(FwPredictor *p);
 double lower_row_program(FwPredictor *p);
@@ -161,8 +160,7 @@ static inline int search_depth(size_t n_tests) {
     return 32 - __builtin_clz((uint32_t)n_tests);
 }
 
-// The room for the search trees of a lane's first tests. A tree's root is its node 1, and it takes whole
-// pages.
+// The room for the search trees of a lane's first tests. Each has its root at 1, and takes whole pages.
 static inline size_t search_nodes(size_t n_tests) {
     size_t rest = n_tests % TESTS_PER_RANK;
     return n_tests / TESTS_PER_RANK * 256 + (rest ? 1u << search_depth(rest | 15) : 0);

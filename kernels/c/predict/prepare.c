@@ -67,7 +67,7 @@ static int prepare_sweeps(FwPredictor *p) {
         return 0;
     p->sweep = sweep_kernel(plan->isa);
     p->tile_rows = 8 * p->sweep->vector_bytes;
-    lower_splits(p);
+    p->swept = lower_splits(p, 0);
     int asked = plan->kernel == FW_SWEEP, has_shuffles = p->sweep->pages.n_leaves > 0;
     if (has_shuffles) {
         lower_leaf_pages(p);

@@ -3,6 +3,7 @@
 // The row's ranks, a byte each, fill a table from which a shuffle gives every tree the one it needs. Step k
 // then asks of every tree whether its leaf k claims the row, as `Split` explains. A step must wait for the
 // one before it, so a group of trees fills ROW_VECTORS vectors, whose steps overlap.
+// Shallow trees are filled out to complete ones instead, which need only one rank for each level.
 #include "keys.h"
 #include "shuffle.h"
 
@@ -10,7 +11,7 @@
 typedef uint8_t LeafNumber;
 #include "leaves.h"
 
-enum { ROW_VECTORS = ROW_VECTORS_OF(VECTOR_BYTES), GROUP_TREES = ROW_VECTORS * VECTOR_BYTES };
+enum { GROUP_TREES = ROW_VECTORS * VECTOR_BYTES };
 
 // Each lane's rank, by the side that missing values take. Kept less 128, as x86 compares only signed bytes.
 typedef uint8_t Ranks[2][SHUFFLE_ENTRIES];
@@ -33,35 +34,73 @@ static int fill_pages(const FwPredictor *p, const Rows *rows, int row, Ranks ran
     return any_missing;
 }
 
-FW_INLINE vu8 find_rank(const uint8_t *pages, vu8 lane, const size_t n_pages) {
-    vu8 rank = look_up(pages, lane);
-    for (size_t page = 1; page < n_pages; page++)
-        rank ^= look_up(pages + 16 * page, lane -= 16);
-    return rank;
+// `yes` in the bytes where a comparison holds, and `no` in the rest.
+FW_INLINE vu8 pick(vi8 holds, vu8 yes, vu8 no) {
+#ifdef FW_ISA_AVX2
+    return (vu8)_mm256_blendv_epi8((__m256i)no, (__m256i)yes, (__m256i)holds);
+#else
+    return (yes & (vu8)holds) | (no & ~(vu8)holds);
+#endif
+}
+
+FW_INLINE vi8 find_rank(Ranks ranks, vu8 marked_lane, const size_t n_pages, const int any_missing) {
+    vu8 lane = marked_lane & (SHUFFLE_ENTRIES - 1), rank[2] = {0};
+    for (size_t page = 0; page < n_pages; page++, lane -= 16) {
+        rank[0] ^= look_up(ranks[0] + 16 * page, lane);
+        if (any_missing)
+            rank[1] ^= look_up(ranks[FW_MISSING_LEFT] + 16 * page, lane);
+    }
+    return (vi8)(any_missing ? pick((vi8)marked_lane < 0, rank[1], rank[0]) : rank[0]);
 }
 
 // The leaf that the row reaches in each tree of a group.
 FW_INLINE void sweep_group(const vu8 *step, size_t n_steps, Ranks ranks, const size_t n_pages,
                            const int any_missing, vu8 *reached) {
     vi8 to = (vi8){0} + INT8_MIN, leaves[ROW_VECTORS];  // leaf numbers too are kept less 128
-    EACH(i, ROW_VECTORS)
-        leaves[i] = to;
+    memset(leaves, INT8_MIN, sizeof leaves);
     for (; n_steps; n_steps--, step += N_STEP_PARTS * ROW_VECTORS) {
         to += 1;
         EACH(i, ROW_VECTORS) {
-            vu8 marked_lane = step[STEP_LANE * ROW_VECTORS + i], lane = marked_lane & (SHUFFLE_ENTRIES - 1);
-            vu8 rank = find_rank(ranks[0], lane, n_pages);
-            if (any_missing)
-                rank ^=
-                    (rank ^ find_rank(ranks[FW_MISSING_LEFT], lane, n_pages)) & (vu8)(lane != marked_lane);
+            vi8 rank = find_rank(ranks, step[STEP_LANE * ROW_VECTORS + i], n_pages, any_missing);
             // Leaf `from` has claimed the row just when it, or a leaf after it, is the last claim so far.
             vi8 cut = (vi8)step[STEP_CUT * ROW_VECTORS + i], from = (vi8)step[STEP_FROM * ROW_VECTORS + i];
-            vi8 claims = ((vi8)rank > cut) & ~(from > leaves[i]);
+            vi8 claims = (rank > cut) & ~(from > leaves[i]);
             leaves[i] = (to & claims) | (leaves[i] & ~claims);
         }
     }
     EACH(i, ROW_VECTORS)
         reached[i] = (vu8)leaves[i] ^ 128;
+}
+
+// One part of the split that each tree's earlier turns lead to, chosen half against half as in sweep.c.
+FW_INLINE vu8 choose(const vu8 *steps, const vi8 *turns, const size_t level) {
+    vu8 halves[SWEEP_DEPTH];
+    UNROLL(128) for (size_t i = 0; i < 1u << level; i++) {
+        const size_t n_completed = __builtin_ctz(i + 1);
+        vu8 chosen = steps[((1u << level) - 1 + i) * N_LEVEL_PARTS * ROW_VECTORS];
+        EACH(height, n_completed)
+            chosen = pick(turns[level - 1 - height], chosen, halves[height]);
+        halves[n_completed] = chosen;
+    }
+    return halves[level];
+}
+
+// As sweep_group, for complete trees.
+static void sweep_levels(const vu8 *steps, size_t n_steps, Ranks ranks, size_t n_pages, int any_missing,
+                         vu8 *reached) {
+    vu8 leaves[ROW_VECTORS] = {0};
+    vi8 turns[ROW_VECTORS][SWEEP_DEPTH];
+    EACH(level, SWEEP_DEPTH) {
+        if (!(n_steps >> level))
+            break;
+        EACH(i, ROW_VECTORS) {
+            vu8 lane = choose(steps + STEP_LANE * ROW_VECTORS + i, turns[i], level);
+            vi8 cut = (vi8)choose(steps + STEP_CUT * ROW_VECTORS + i, turns[i], level);
+            turns[i][level] = find_rank(ranks, lane, n_pages, any_missing) > cut;
+            leaves[i] += leaves[i] - (vu8)turns[i][level];
+        }
+    }
+    memcpy(reached, leaves, sizeof leaves);
 }
 
 static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *sums, void *reached) {
@@ -73,7 +112,9 @@ static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *
         for (int64_t first = 0; first < p->forest.n_trees; first += GROUP_TREES) {
             size_t n_steps = p->row_steps[first / GROUP_TREES];
             vu8 *own = (vu8 *)((LeafNumber *)reached + first);
-            if (n_pages <= 2 && !any_missing)
+            if (p->n_step_parts == N_LEVEL_PARTS)
+                sweep_levels(steps, n_steps, ranks, n_pages, any_missing, own);
+            else if (n_pages <= 2 && !any_missing)
                 sweep_group(steps, n_steps, ranks, 2, 0, own);
             else if (n_pages <= 2)
                 sweep_group(steps, n_steps, ranks, 2, 1, own);
@@ -81,9 +122,9 @@ static void add_trees(const FwPredictor *p, const Rows *rows, int n_rows, void *
                 sweep_group(steps, n_steps, ranks, 4, 0, own);
             else
                 sweep_group(steps, n_steps, ranks, n_pages, any_missing, own);
-            steps += n_steps * N_STEP_PARTS * ROW_VECTORS;
+            steps += n_steps * p->n_step_parts * ROW_VECTORS;
         }
-        add_leaves(&p->forest, p->swept, p->forest.n_trees, reached, 1, row, 1, sums);
+        add_leaves(&p->forest, p->row_trees, p->forest.n_trees, reached, 1, row, 1, sums);
     }
 }
 

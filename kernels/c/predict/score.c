@@ -82,12 +82,10 @@ static void start_sums(const Call *call, int64_t first_row, int n_rows, double *
         const float *floats = call->margins;
         for (int64_t i = 0; i < n_rows * n_outputs; i++)
             raw[i] = f->double_sums ? doubles[first + i] : floats[first + i];
-    } else if (n_outputs == 1) {
-        for (int row = 0; row < n_rows; row++)
-            raw[row] = f->base[0];
     } else {
-        for (int row = 0; row < n_rows; row++)
-            memcpy(raw + row * n_outputs, f->base, n_outputs * sizeof *raw);
+        for (int64_t output = 0; output < n_outputs; output++)
+            for (int row = 0; row < n_rows; row++)
+                raw[row * n_outputs + output] = f->base[output];
     }
 }
 

@@ -10,7 +10,6 @@ enum {
     HOT_LEVELS = 11,       // of a tree that many rows go down, these are near enough to need no prefetch
     HOT_LEAVES = 1 << 14,  // and so is all of a tree this small, if the rows are about as many
     LEAVES_PER_SUM = 2048,
-    LANES_AT_ONCE = 32,
 };
 
 // Constants in each copy of the step. Only a careful one heeds missing values and categories.
@@ -85,45 +84,14 @@ static int make_block_keys(const FwPredictor *p, const Rows *rows, size_t n_rows
     return any_missing;
 }
 
-// The ranks of one row in a few lanes. All take as many steps as the longest search, so that they overlap.
-FW_INLINE void rank_lanes(const FwPredictor *p, const Lane *lanes, size_t n_lanes, const double *x,
-                          uint64_t *keys) {
-    const double *at[LANES_AT_ONCE];
-    uint32_t sizes[LANES_AT_ONCE], longest = 0;
-    for (size_t i = 0; i < n_lanes; i++) {
-        const Grid *grid = &lanes[i].grid;
-        at[i] = p->edges + lanes[i].first_test + grid->first[grid_cell(grid, x[i])];
-        sizes[i] = grid->span;
-        longest = grid->span > longest ? grid->span : longest;
-    }
-    for (; longest > 1; longest -= longest / 2)
-        for (size_t i = 0; i < n_lanes; i++) {
-            uint32_t half = sizes[i] / 2;
-            at[i] += -(size_t)(x[i] > at[i][half]) & half;
-            sizes[i] -= half;
-        }
-    for (size_t i = 0; i < n_lanes; i++)
-        keys[i] = (at[i] - p->edges - lanes[i].first_test + (x[i] > *at[i])) | -(uint64_t)(x[i] != x[i]);
-}
-
 // One row's keys, in every way of a block. Returns whether any value is missing.
 static int make_row_keys(const FwPredictor *p, const Rows *rows, size_t row, void *restrict keys) {
     int any_missing = 0;
-    for (size_t first = 0; first < p->n_lanes; first += LANES_AT_ONCE) {
-        const Lane *lanes = p->lanes + first;
-        size_t n_lanes = at_most(LANES_AT_ONCE, p->n_lanes - first);
-        double x[LANES_AT_ONCE];
-        uint64_t found[LANES_AT_ONCE];
-        int all_ranked = p->walk_comparison == FW_QUANTIZED;
-        for (size_t i = 0; i < n_lanes; i++) {
-            x[i] = read_value(&p->forest, rows, row, lanes[i].feature, lanes[i].kind);
-            any_missing |= x[i] != x[i];
-            all_ranked &= lanes[i].kind != CATEGORY;
-        }
-        if (all_ranked)
-            rank_lanes(p, lanes, n_lanes, x, found);
-        for (size_t i = 0; i < n_lanes; i++)
-            write_key(p->wide, keys, first + i, WAYS, all_ranked ? found[i] : make_key(p, lanes + i, x[i]));
+    for (size_t i = 0; i < p->n_lanes; i++) {
+        const Lane *lane = &p->lanes[i];
+        double x = read_value(&p->forest, rows, row, lane->feature, lane->kind);
+        any_missing |= x != x;
+        write_key(p->wide, keys, i, WAYS, make_key(p, lane, x));
     }
     return any_missing;
 }
@@ -166,8 +134,7 @@ FW_INLINE size_t step(const FwPredictor *p, const void *nodes, size_t at, const 
     return at + (node.link >> (v.wide ? 32 : 16)) + right;
 }
 
-// The usual step is six x86 instructions, with three loads. Compilers make ten of it, and run out of
-// registers.
+// The usual step is six x86 instructions, with three loads. Compilers make ten, and run out of registers.
 #if defined(__x86_64__) && !defined(FW_ISA_PORTABLE)
 #define STEP(way)                                                                                      \
     if (v.wide || v.as_float || v.careful)                                                             \

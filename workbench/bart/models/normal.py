@@ -98,12 +98,9 @@ class Normal(Model):
             self._shares = self._bootstrap.standard_exponential(len(self.y) + _SPARE_SHARES)
             if self.is_censored:
                 self._y[self._hidden] = 0
-
-    @property
-    def needs_no_steps(self) -> bool:
-        """Whether the forest draws everything, and its own sigma is all that `keep` would give."""
-        is_regrown = self.data.prior.get("n_warm", 0) > self.data.n_burn
-        return self.averages_trees and not (self.varies or self.has_t_tails or self.is_survey or is_regrown)
+        has_steps = self.varies or self.has_t_tails or self.is_survey or type(self) is not Normal
+        is_regrown = data.prior.get("n_warm", 0) > data.n_burn
+        self.needs_no_steps = self.averages_trees and not (has_steps or is_regrown)
 
     def step(self) -> None:
         is_due = self.variance is not None and self.variance.is_due(self.forest.reshape_every)

@@ -133,6 +133,7 @@ class Model:
     explained_rows = 512  # that partial dependence samples, unless it can average the trees
     trace_name = LOG_LOSS  # the figure that shows how well a running chain fits
     ranking_name = "Columns that matter"  # the summary's heading for the main forest's columns
+    needs_no_steps = False  # whether the forest draws everything, and a draw holds only that and its sigma
     unit = 1.0  # what `finish` multiplies the trees by
 
     classes: tuple[Label, ...]  # only a model of labels has them

@@ -34,9 +34,7 @@ class Predictor:
         self._row_buffers: dict[int, Any] = {mode: number * width for mode, width in self._widths.items()}
         self._row_shape = (1, forest.n_features) if self._reader.reads_floats_in_place else None
         self._small_rows = min(self._engine.rows_per_call, rows_per_block(4 * forest.n_linked))
-        self._row_bytes = 8 * forest.n_features
         self._score_row, self._handle = self._engine.scorer.score_row, self._engine.scorer.handle
-        self._score_block = self._engine.scorer.score
 
     def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Values or probabilities: (rows,) for one output or two classes, else (rows, outputs)."""
@@ -59,14 +57,14 @@ class Predictor:
         if base_margin is not None:
             return self._score_table(X, mode, base_margin, as_labels)
         if type(X) is np.ndarray:
-            if X.shape == self._row_shape and X.dtype in _ROW_MODES:
-                row, row_mode = X.tobytes(), mode | _ROW_MODES[X.dtype]
+            if X.shape == self._row_shape and (precision := _ROW_MODES.get(X.dtype)) is not None:
+                row, row_mode = X.tobytes(), mode | precision
             elif (1, *X.shape[1:]) == self._row_shape and X.dtype in FLOATS and len(X) <= self._small_rows:
                 return self._score_small(X, mode, as_labels)
             else:
                 return self._score_table(X, mode, None, as_labels)
         elif row := self._reader.few_rows(X) or b"":
-            if len(row) > self._row_bytes:
+            if len(row) > 8 * self._forest.n_features:
                 block = np.frombuffer(row).reshape(-1, self._forest.n_features)
                 return self._score_small(block, mode, as_labels)
             row_mode = mode | DOUBLE_ROWS
@@ -90,7 +88,7 @@ class Predictor:
         """Without the reader, which would double a small call's time."""
         width = self._widths[mode]
         out = np.empty(len(block) if width == 1 and not as_labels else (len(block), width), self._dtype)
-        self._score_block(block, mode | source, out, margins)
+        self._engine.scorer.score(block, mode | source, out, margins)
         return _pick_classes(self._forest, out) if as_labels else out
 
     def _score_table(self, X: Any, mode: int, base_margin: Any, as_labels: bool) -> np.ndarray:
@@ -111,7 +109,7 @@ class Predictor:
             if as_labels:
                 out[place] = self._score_small(block, mode, True, source, margins)
             else:
-                self._score_block(block, mode | source, out[place], margins)
+                self._engine.scorer.score(block, mode | source, out[place], margins)
         return out
 
     def _read_margins(self, base_margin: Any, n_rows: int) -> np.ndarray:
