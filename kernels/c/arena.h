@@ -1,5 +1,4 @@
-// Memory that is freed all at once. Running out jumps back to the entry point, so no other code checks for
-// it.
+// Memory that is freed all at once. Running out jumps back to the entry point, so no other code checks.
 #pragma once
 #include <setjmp.h>
 #include <stddef.h>

@@ -81,7 +81,7 @@ FW_INLINE void add_slices(const uint8_t *pages, const size_t n_pages, const vu8 
 FW_INLINE const uint8_t *add_leaf_pages(const Tree *tree, const uint8_t *pages, const vu8 *leaves,
                                         size_t n_slices, vu8 *sums, const Mask *masks, const size_t size) {
     size_t n_pages = (tree->n_leaves + PAGE_LEAVES - 1) / PAGE_LEAVES;
-    const Split *next = tree->splits + tree->n_leaves;
+    const Split *next = tree[1].splits + tree[1].n_leaves;  // tree[1] is already swept
     if (n_pages == 1)
         add_slices(pages, 1, leaves, n_slices, sums, next, masks, size);
     else if (n_pages == 2)

@@ -99,8 +99,7 @@ static Tree size_for_sweep(const FwForest *f, Tree tree, int fills) {
     for (uint32_t i = 0, node = tree.root; i < 2 * tree.n_leaves - 1; i++, node++) {
         if (f->feature[node] >= 0)
             depths[f->left[node]] = depths[f->right[node]] = depths[i] + 1;
-        if (depths[i] > depth)
-            depth = depths[i];
+        depth = depths[i] > depth ? depths[i] : depth;
     }
     tree.depth = depth;
     tree.is_complete = fills || depth <= 4 || (depth <= SWEEP_DEPTH && 2u << depth < 3 * tree.n_leaves);
@@ -143,7 +142,7 @@ static size_t split_room(const Tree *tree) {
 Tree *lower_splits(FwPredictor *p, int all_complete) {
     const FwForest *f = &p->forest;
     size_t n_leaves = 0, n_splits = 2 * SHUFFLE_ENTRIES;  // the sweep looks this far past a tree
-    Tree *swept = reserve(&p->kept, f->n_trees, sizeof *swept);
+    Tree *swept = reserve(&p->kept, f->n_trees + 1, sizeof *swept);
     for (int64_t t = 0; t < f->n_trees; t++) {
         swept[t] = size_for_sweep(f, p->trees[t], all_complete);
         n_leaves += swept[t].n_leaves;
@@ -162,5 +161,7 @@ Tree *lower_splits(FwPredictor *p, int all_complete) {
         splits += split_room(tree);
         values += tree->n_leaves * leaf_bytes(f);
     }
+    // The sweep runs one tree ahead, so a lone leaf follows the last.
+    swept[f->n_trees] = (Tree){.splits = splits, .n_leaves = 1, .is_complete = 1};
     return swept;
 }

@@ -30,8 +30,7 @@ static float round_down(double x) {
     return nearest > x ? nextafterf(nearest, -INFINITY) : nearest;
 }
 
-// An integer in the order of the numbers, whose bytes are each compared as signed. Neither zero is above the
-// key of a threshold of zero.
+// An integer in the order of the numbers, byte by signed byte. Neither zero is above a threshold of zero.
 static uint64_t search_key(double edge, size_t size) {
     uint64_t bits = size == sizeof(double) ? double_bits(edge + 0.0)
                                            : (uint64_t)float_bits(round_down(edge) + 0.0f) << 32;

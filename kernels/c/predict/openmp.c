@@ -1,8 +1,7 @@
 // The pool's equal shares, on the OpenMP runtime's threads.
 //
 // GCC's runtime keeps a team of workers for each thread that has led a parallel region, whichever library
-// began it. A forked child inherits that record without the workers, and its next region waits for them for
-// ever.
+// began it. A forked child inherits that record without the workers, and its next region hangs.
 #include <omp.h>
 #include <pthread.h>
 #include <stdio.h>

@@ -72,7 +72,7 @@ FW_INLINE void sweep_group(const vu8 *step, size_t n_steps, Ranks ranks, const s
         reached[i] = (vu8)leaves[i] ^ 128;
 }
 
-// One part of the split that each tree's earlier turns lead to, chosen half against half as in sweep.c.
+// One part of the split that each tree's earlier turns lead to, chosen half against half.
 FW_INLINE vu8 choose(const vu8 *steps, const vi8 *turns, const size_t level) {
     vu8 halves[SWEEP_DEPTH];
     UNROLL(128) for (size_t i = 0; i < 1u << level; i++) {

@@ -66,16 +66,18 @@ FW_INLINE void sweep_octets(const Split *splits, const size_t n_octets, const Ma
 
 // In a complete tree, the bits of a leaf's number are its turns, the first being the highest. Earlier turns
 // choose each row's next among the masks of a level, half against half, and nothing needs to be stored.
+// The splits go in bit-reversed order, so that only a level's last choice waits for the latest turn.
 FW_INLINE void sweep_levels(const Split *splits, const Mask *masks, Mask *leaves, const size_t depth) {
     Mask bits[8] = {0};
     EACH(level, depth) {
         const size_t bit = depth - 1 - level;
-        Mask halves[SWEEP_DEPTH];  // by height: a left half's choice, until the right half has its own
+        Mask halves[SWEEP_DEPTH];  // by turn: the choice for its left, until its right has one too
         UNROLL(128) for (size_t i = 0; i < 1u << level; i++) {
-            Mask chosen = mask_at(masks, splits[(2 * i + 1) << bit].test);
-            const size_t n_completed = __builtin_ctz(i + 1);  // the subtrees that end with split i
-            EACH(height, n_completed)
-                chosen = halves[height] ^ ((halves[height] ^ chosen) & bits[bit + 1 + height]);
+            const size_t reversed = (i * 0x0202020202 & 0x010884422010) % 1023 >> (8 - level);
+            Mask chosen = mask_at(masks, splits[(2 * reversed + 1) << bit].test);
+            const size_t n_completed = __builtin_ctz(i + 1);  // the pairs of halves that end with split i
+            EACH(turn, n_completed)
+                chosen = halves[turn] ^ ((halves[turn] ^ chosen) & bits[depth - 1 - turn]);
             halves[n_completed] = chosen;
         }
         bits[bit] = halves[level];
@@ -121,20 +123,21 @@ static size_t scratch_bytes(const FwPredictor *p) {
 }
 
 #ifdef SHUFFLE
-// Each tree's values are looked up as soon as it is swept.
+// A tree's values are looked up once the next tree is swept, so that the look-ups never wait for its leaves.
 FW_INLINE void add_by_shuffles(const FwPredictor *p, size_t n_rows, char *sums, Scratch *scratch,
                                const size_t size) {
     const uint8_t *pages = p->leaf_pages;
     const Tree *tree = p->swept, *end = tree + p->forest.n_trees;
-    Mask *leaves = scratch->leaves[0];
     size_t n_slices = (n_rows + VECTOR_BYTES - 1) / VECTOR_BYTES;
     vu8 held[8 * sizeof(double)] = {0};
-    while (tree < end) {
+    sweep_tree(tree, scratch->masks, scratch->claims, scratch->leaves[0]);
+    for (int turn = 0; tree < end;) {
         int32_t output = tree->output;
         copy_sums(sums + output * size, p->forest.n_outputs, n_rows, held, size, 1);
-        for (; tree < end && tree->output == output; tree++) {
-            sweep_tree(tree, scratch->masks, scratch->claims, leaves);
-            pages = add_leaf_pages(tree, pages, (const vu8 *)leaves, n_slices, held, scratch->masks, size);
+        for (; tree < end && tree->output == output; tree++, turn = !turn) {
+            sweep_tree(tree + 1, scratch->masks, scratch->claims, scratch->leaves[!turn]);
+            const vu8 *leaves = (const vu8 *)scratch->leaves[turn];
+            pages = add_leaf_pages(tree, pages, leaves, n_slices, held, scratch->masks, size);
         }
         copy_sums(sums + output * size, p->forest.n_outputs, n_rows, held, size, 0);
     }

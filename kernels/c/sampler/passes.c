@@ -52,21 +52,21 @@ static Total sum_weighted(const int32_t *residual, const int32_t *share, const L
     LongSum weights = {0};
     for (int first = 0; first < rows->n_words; first += BLOCK) {
         const Word *end = rows->word + (first + BLOCK < rows->n_words ? first + BLOCK : rows->n_words);
-        vi64 products = {0};
+        vi64 products[2] = {0};  // so that one addition need not wait for the last
         for (const Word *word = rows->word + first; word < end; word++) {
             const int32_t *own = residual + (size_t)word->at * 64, *own_share = share + (size_t)word->at * 64;
             vu32 weight = {0};
             for (int k = 0; k < WORD_VECTORS; k++) {
                 vi32 kept = load_kept(own_share, word, k);
                 weight += (vu32)kept;
-                products += multiply_pairs(own + k * LANES32, kept, k == WORD_VECTORS - 1);
-                KEEP(products);
+                products[k % 2] += multiply_pairs(own + k * LANES32, kept, k == WORD_VECTORS - 1);
+                KEEP(products[k % 2]);
                 KEEP(weight);
             }
             long_add(&weights, weight);
         }
         for (int i = 0; i < LANES64; i++)
-            total += products[i];
+            total += products[0][i] + products[1][i];
     }
     return (Total){total, (int64_t)long_total(&weights)};
 }

@@ -94,8 +94,7 @@ FW_API void fw_draw_latent(FwChain *chain, const uint8_t *positive, const double
 FW_API void fw_bin(const double *x, size_t n, const double *cuts, int n_cuts, int missing_bin,
                    uint16_t *bins);
 
-// The rows that have reached a node hold `from`, its leftmost leaf. Those that the test sends right take
-// `to`.
+// The rows that have reached a node hold `from`, its leftmost leaf. Those that go right take `to`.
 typedef struct {
     int32_t test, from, to;
 } FwSplit;
