@@ -89,10 +89,10 @@ FW_INLINE vu8 choose(const vu8 *steps, const vi8 *turns, const size_t level) {
 static void sweep_levels(const vu8 *steps, size_t n_steps, Ranks ranks, size_t n_pages, int any_missing,
                          vu8 *reached) {
     vu8 leaves[ROW_VECTORS] = {0};
-    vi8 turns[ROW_VECTORS][SWEEP_DEPTH];
+    vi8 turns[ROW_VECTORS][SWEEP_DEPTH] = {0};
     EACH(level, SWEEP_DEPTH) {
         if (!(n_steps >> level))
-            break;
+            continue;  // Clang would not unroll a loop with a second way out
         EACH(i, ROW_VECTORS) {
             vu8 lane = choose(steps + STEP_LANE * ROW_VECTORS + i, turns[i], level);
             vi8 cut = (vi8)choose(steps + STEP_CUT * ROW_VECTORS + i, turns[i], level);
