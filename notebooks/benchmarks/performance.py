@@ -38,7 +38,7 @@ def tables(suite: str) -> str:
         raise ValueError(f"The published {suite} is of the tiny scale, whose figures mean nothing.")
     machine = results.machine
     facts = [
-        machine["cpu"],
+        f"{machine['cpu']} (family {machine['cpu_family']}, model {machine['cpu_model']})",
         f"{machine['cores']} cores",
         machine["date"][:10],
         f"commit {machine['commit'][:7]}",
