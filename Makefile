@@ -1,6 +1,5 @@
 PYTHON ?= python3
 OUT ?= reports/runs/bench
-REPORT ?= reports/published/fit/report.html
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 KERNELS := $(shell find kernels/c kernels/CMakeLists.txt -type f)
@@ -56,10 +55,10 @@ publish-%: .venv/peers .venv/lleaves
 picture: STYLE := main{max-width:none;padding:1.5rem;display:grid;grid-template-columns:repeat(3,1fr);gap:0 1.5rem} \
 	header{grid-column:1/-1} figure svg{min-width:0;max-height:400px} \
 	main>:not(header,figure:nth-of-type(1),figure:nth-of-type(4),figure:nth-of-type(5)),figure>a{display:none}
-picture:
-	mkdir -p reports/runs
-	sed 's|</style>|$(STYLE)&|' $(REPORT) > reports/runs/picture.html
-	chromium --headless --no-sandbox --hide-scrollbars --window-size=1400,680 \
+picture: setup
+	$(BIN)/forest-workbench run fit -p data penguins -p target body_mass_g -p scale standard --out reports/runs/picture
+	sed 's|</style>|$(STYLE)&|' reports/runs/picture/report.html > reports/runs/picture.html
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=1400,650 \
 		--screenshot=docs/fit-report.png reports/runs/picture.html
 
 # lleaves needs an older llvmlite than numba allows. Where that cannot be installed, the peer is absent.
