@@ -16,11 +16,11 @@ PUBLISHED = ROOT / "reports" / "published" / "bench"
 CHARTED = {
     "Fit BART, against dbarts": ("samplers", "Fitting BART", "Friedman$", "Speed-up"),
     "Fit BART to 1,000 rows, against dbarts": ("samplers", "Fitting BART", "Friedman, 1,000", "Speed-up"),
-    "Fit XBART, against stochtree": ("samplers", "Fitting XBART", "Friedman", "Speed-up"),
+    "Fit XBART, against stochtree (projected)": ("samplers", "Fitting XBART", "Friedman", "Speed-up"),
     "Score XGBoost, against the best peer": ("scoring", "Scoring all", "XGBoost, ", "Speed-up, avx2"),
     "Score LightGBM, against the best peer": ("scoring", "Scoring all", "LightGBM, 500", "Speed-up, avx2"),
     "Score a deep forest, against the best peer": ("scoring", "Scoring all", "Random", "Speed-up, avx2"),
-    "Explain XGBoost, against the best peer": ("explaining", "Shapley values:", "XGBoost, ", "Speed-up$"),
+    "Explain XGBoost, against XGBoost 3.4": ("explaining", "Shapley values:", "XGBoost, ", "Over XGBoost"),
     "Run exported C, against TL2cgen": ("export", "Exported C", "XGBoost, ", "Speed-up$"),
 }
 
